@@ -16,6 +16,19 @@ def learnable(n_rows=300, n_features=6, n_labels=4, seed=0):
     return X, (powers / powers.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
+def grouped(n_groups=30, size=24, n_features=20):
+    """Return shuffled rows whose labels depend on how they depart from their group's centre.
+
+    The third value holds those centres.
+    """
+    departures, D = learnable(n_groups * size, n_features=4)
+    rng = np.random.default_rng(1)
+    centres = rng.normal(size=(n_groups, n_features))[rng.permutation(len(D)) % n_groups]
+    X = centres + 0.05 * rng.normal(size=centres.shape)
+    X[:, :4] += 0.5 * departures
+    return X.astype(np.float32), D, centres
+
+
 @contextmanager
 def interrupt_on(words):
     """Press Ctrl-C when the fit reports `words`."""

@@ -29,6 +29,10 @@ def _choices(summary: dict[str, Any]) -> str:
     if teacher := summary["teacher"]:
         shares = [f"{weight:.0%} {name}" for name, weight in teacher.items()]
         lines.append(("Teacher", ", ".join(shares)))
+    if summary.get("grouped"):
+        lines.append(
+            ("Groups", "similar rows form groups, and the teacher reads each beside its group")
+        )
     lines.append(("Shape", f"{_shape(ann['widths'])}: {summary['shape_reason']}"))
     steps = "the fewest that keep the accuracy" if len(recipe["steps"]) > 1 else "as set"
     lines.append(("Spikes", f"{snn['n_steps']} steps ({steps}), converted at {recipe['mode']}"))

@@ -16,7 +16,7 @@ from spikeldl.train.recipe import Recipe
 from spikeldl.train.school import School
 from spikeldl.train.search import RUNG, TRIAL, Candidate, Search
 from spikeldl.train.sparsity import drop_silent
-from spikeldl.train.teacher import TeacherSearch, search_teacher
+from spikeldl.train.teacher import Teacher, TeacherSearch, search_teacher
 from spikeldl.train.warm_start import has_same_features
 
 logger = logging.getLogger(__name__)
@@ -116,12 +116,12 @@ class Fit:
 
     def _choose_teacher(self) -> Lessons:
         logger.info("Choosing a teacher.")
-        levels, D = self.levels[self.labelled], self.D[self.labelled]
-        self.teaching = search_teacher(levels, D, self.folds, self.clock.part(0.2))
-        teacher = self.teaching.teacher.predict
-        self.search.exam = replace(self.search.exam, taught=teacher(levels[self.folds[0]]))
+        self.teaching = search_teacher(self.levels, self.D, self.folds, self.clock.part(0.2))
+        teacher = self.teaching.teacher
+        held = self.levels[self.labelled[self.folds[0]]]
+        self.search.exam = replace(self.search.exam, taught=teacher.predict(held))
         epochs, deadline = TRIAL * self.recipe.epochs, self.clock.part(0.1)
-        return invent_lessons(teacher, self.levels[self.kept], epochs, _TAUGHT_EPOCH_ROWS, deadline)
+        return _lessons_of(teacher, self.levels[self.kept], epochs, deadline)
 
     def _use_all_rows(
         self, graph: str, ann: Candidate, snn: Candidate | None, baseline: bool
@@ -130,9 +130,8 @@ class Fit:
         school, clock, final = self.school, self.clock, self.final
         epochs: float = self.recipe.epochs
         if self.teaching is not None:
-            teacher = self.teaching.refit(self.levels[self.labelled], clock.part(0.2)).predict
-            deadline = clock.part(0.25)
-            lessons = invent_lessons(teacher, self.levels, epochs, _TAUGHT_EPOCH_ROWS, deadline)
+            teacher = self.teaching.refit(clock.part(0.2))
+            lessons = _lessons_of(teacher, self.levels, epochs, clock.part(0.25))
             model = school.unfold(ann.network)
         else:
             lessons = Lessons(self.levels, self.D, len(self.D), True)
@@ -185,3 +184,11 @@ class Fit:
         elif spiking and twins.ann is not None:
             twins.snn = self.school.convert(twins.ann, self.recipe.steps[-1])
         self.final = twins
+
+
+def _lessons_of(
+    teacher: Teacher, levels: np.ndarray, epochs: float, deadline: float | None
+) -> Lessons:
+    return invent_lessons(
+        teacher.predict, levels, epochs, _TAUGHT_EPOCH_ROWS, deadline, teacher.groups
+    )

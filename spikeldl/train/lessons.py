@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikeldl.train.clock import is_late
-from spikeldl.train.teacher import invent_rows
+from spikeldl.train.teacher import Groups, invent_rows
 
 # Maps (n, P) levels to (n, L) distributions.
 Answers = Callable[[np.ndarray], np.ndarray]
@@ -27,12 +27,17 @@ class Lessons:
 
 
 def invent_lessons(
-    teacher: Answers, levels: np.ndarray, epochs: float, epoch_rows: int, deadline: float | None
+    teacher: Answers,
+    levels: np.ndarray,
+    epochs: float,
+    epoch_rows: int,
+    deadline: float | None,
+    groups: Groups | None = None,
 ) -> Lessons:
     """Return enough rows for `epochs`, invented from `levels`, and what `teacher` says of them."""
     row_bytes = levels.shape[1] + teacher(levels[:1]).nbytes
     n_rows = max(1_024, round(epochs * epoch_rows / _PASSES))
-    pool = invent_rows(levels, min(n_rows, _MOST_ROWS, _MOST_BYTES // row_bytes))
+    pool = invent_rows(levels, min(n_rows, _MOST_ROWS, _MOST_BYTES // row_bytes), groups)
     answers = []
     for start in range(0, len(pool), _CHUNK_ROWS):
         answers.append(teacher(pool[start : start + _CHUNK_ROWS]))

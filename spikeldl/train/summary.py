@@ -36,6 +36,7 @@ def summarise(fit: Fit) -> dict[str, Any]:
         "columns": describe(fit.school.encoding, fit.levels),
         "recipe": asdict(fit.recipe),
         "teacher": teacher and {n: round(float(w.sum()), 3) for n, w in teacher.weights.items()},
+        "grouped": bool(teacher and teacher.groups),
         "tried": [
             {
                 "stage": tried.stage,

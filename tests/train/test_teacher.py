@@ -55,7 +55,7 @@ def test_the_first_teacher_never_saw_the_first_fold_and_the_refit_did():
     levels, folds = as_levels(X), np.array_split(np.arange(200), 4)
     with seeded(0):
         search = search_teacher(levels, D, folds)
-        before, after = search.teacher.predict(levels), search.refit(levels).predict(levels)
+        before, after = search.teacher.predict(levels), search.refit().predict(levels)
     assert before[:20, 3].max() < 0.6 < after[:20, 3].min()
 
 
@@ -64,7 +64,7 @@ def test_the_refit_averages_several_nets():
     levels = as_levels(X)
     teacher = Teacher({}, {"net": torch.ones(1)}, torch.tensor(D.mean(axis=0)), 1.0)
     with seeded(0):
-        refitted = TeacherSearch(teacher, [], D).refit(levels)
+        refitted = TeacherSearch(teacher, [], levels, np.arange(100), D).refit()
     singles = [metrics.kl(D, Q) for Q in refitted.members["net"](levels)]
     assert len(singles) == 4 and metrics.kl(D, refitted.predict(levels)) < np.mean(singles) < 0.02
 

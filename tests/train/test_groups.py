@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import torch
+from learnable import grouped, learnable
+
+from spikeldl import metrics
+from spikeldl.cli.train_summary import describe_run
+from spikeldl.train import SpikingLDL
+from spikeldl.train.encoding import fit_encoding, to_levels
+from spikeldl.train.loop import seeded
+from spikeldl.train.teacher import invent_rows, search_teacher
+from spikeldl.train.teacher.groups import describe, find_groups
+
+X, D, CENTRES = grouped()
+ENCODING = fit_encoding(X)
+LEVELS, TRUE_CENTRES = to_levels(ENCODING, X), to_levels(ENCODING, CENTRES).astype(float)
+N_LABELLED, NEW = 120, slice(600, None)
+HIDDEN = np.where(np.arange(600)[:, None] < N_LABELLED, D[:600], np.float32("nan"))
+
+
+def taught(levels, D):
+    with seeded(0):
+        return search_teacher(levels, D, np.array_split(np.arange(N_LABELLED), 5))
+
+
+def test_new_rows_are_given_the_centre_of_their_own_group():
+    found = find_groups(LEVELS[:600]).centres_of(torch.tensor(LEVELS[NEW]).float()).numpy()
+    error, departure = (np.square(rows - TRUE_CENTRES[NEW]).mean() for rows in (found, LEVELS[NEW]))
+    # A mean of 20 rows would leave a twentieth. A wrong group would be 20 times the departure.
+    assert error < 0.2 * departure
+
+
+def test_unlabelled_rows_make_the_spiking_model_better():
+    settings = {"width": 128, "depth": 3, "epochs": 15, "graph": "none", "random_state": 0}
+    kept = SpikingLDL(**settings).fit(X[:600], HIDDEN)
+    dropped = SpikingLDL(**settings).fit(X[:N_LABELLED], D[:N_LABELLED])
+    with_them, without = (metrics.kl(D[NEW], model.predict(X[NEW])) for model in (kept, dropped))
+    assert with_them < 0.75 * without
+    assert "form groups" in describe_run(kept.summary_, "run")
+
+
+def test_rows_that_form_no_groups_are_read_as_they_are():
+    X, D = learnable(N_LABELLED)
+    assert taught(to_levels(fit_encoding(X), X), D).teacher.groups is None
+
+
+def test_validation_rows_shape_only_the_refitted_groups():
+    search = taught(LEVELS[:600], HIDDEN)
+    assert len(search.teacher.groups.landmarks) == 600 - N_LABELLED // 5
+    with seeded(0):
+        assert len(search.refit().groups.landmarks) == 600
+
+
+def test_every_second_invented_row_stays_in_its_group():
+    with seeded(0):
+        rows = invent_rows(LEVELS, 1_000, find_groups(LEVELS))
+    # These columns hardly vary within a group.
+    centres = np.unique(TRUE_CENTRES[:, 4:], axis=0)
+    gaps = np.abs(rows[:, None, 4:] - centres).mean(axis=2).min(axis=1)
+    assert 3 * gaps[1::2].mean() < gaps[::2].mean()
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [np.zeros((100, 3)), np.arange(100)[:, None], np.repeat(LEVELS[:2], 50, 0), 127 * np.eye(100)],
+    ids=["constant", "one column", "copies", "one-hot"],
+)
+def test_centres_stay_among_the_rows_in_degenerate_data(levels):
+    levels = levels.astype(np.uint8)
+    centres = describe(levels, find_groups(levels))[:, levels.shape[1] :]
+    # Means in float32 round a little.
+    assert (centres > levels.min(axis=0) - 1e-3).all()
+    assert (centres < levels.max(axis=0) + 1e-3).all()
