@@ -14,7 +14,9 @@ _N_ITERATIONS = 4
 # This odd polynomial, iterated, drives singular values in (0, 1] to near 1.
 _A, _B, _C = 3.4445, -4.775, 2.0315
 # Where the CPU has bfloat16, the iteration takes 40% less time in it. Older torch cannot tell.
-_HAS_BFLOAT16 = getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16", False)
+_HAS_BFLOAT16 = hasattr(torch.cpu, "get_capabilities") and torch.cpu.get_capabilities().get(
+    "avx512_bf16"
+)
 
 
 class Muon(torch.optim.Optimizer):
