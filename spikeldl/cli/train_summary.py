@@ -9,7 +9,12 @@ from spikeldl.formats import PathLike
 
 _NAMES = {"mean": "training mean", "teacher": "teacher", "ann": "ANN", "snn": "SNN", "mlp": "MLP"}
 _METRICS = ("kl", "chebyshev", "intersection", "accuracy", "auc", "mae", "epsilon_error")
-_STAGES = {"ann": "ANN", "converted": "SNN, converted", "thinned": "SNN, thinned"}
+_STAGES = {
+    "ann": "ANN",
+    "self-trained": "ANN, self-trained",
+    "converted": "SNN, converted",
+    "thinned": "SNN, thinned",
+}
 _FEW_ROWS = 30
 
 

@@ -76,6 +76,7 @@ class Fit:
         exam = Exam(X[held], D[held], mean_distribution(D[known]))
         self.search = Search(self.school, exam, self.clock)
         self.teaching: TeacherSearch | None = None
+        self._guessed: np.ndarray | None = None  # D, with guesses for its unlabelled rows.
         self.twins, self.final = Models(), Models()
         self.is_interrupted = False
 
@@ -100,8 +101,11 @@ class Fit:
         if recipe.distil:
             lessons = self._choose_teacher()
         else:
-            lessons = Lessons(self.levels[self.kept], self.D[self.kept], len(self.kept), True)
+            lessons = self._real_lessons(self.kept)
         ann, snn = search.choose_ann(lessons, graph), None
+        if lessons.is_real and len(self.labelled) < len(self.D):
+            ann = self._try_guesses(ann, graph)
+            lessons = self._real_lessons(self.kept)
         self.twins.ann = mlp = ann.network
         if spiking:
             tuning = self._tuning_lessons(ann.network, lessons, 2 * RUNG)
@@ -123,6 +127,29 @@ class Fit:
         epochs, deadline = TRIAL * self.recipe.epochs, self.clock.part(0.1)
         return _lessons_of(teacher, self.levels[self.kept], epochs, deadline)
 
+    def _real_lessons(self, rows: np.ndarray) -> Lessons:
+        """Return those of `rows` that have labels, given or guessed."""
+        D = self.D if self._guessed is None else self._guessed
+        rows = rows[~np.isnan(D).all(axis=1)[rows]]
+        return Lessons(self.levels[rows], D[rows], len(rows), is_real=True)
+
+    def _try_guesses(self, ann: Candidate, graph: str) -> Candidate:
+        """Train again with `ann`'s answers for the unlabelled rows, and keep the better model.
+
+        A model that answered for them while it learnt would only repeat its early mistakes.
+        """
+        unlabelled = np.isnan(self.D).all(axis=1)
+        self._guessed = self.D.copy()
+        self._guessed[unlabelled] = self.school.answers_of(ann.network)(self.levels[unlabelled])
+        shape = ann.network.widths[0], len(ann.network.widths)
+        new = self.search.train_new(shape, graph, self._real_lessons(self.kept), ann.n_subtasks)
+        self.search.tried.append(new := replace(new, stage="self-trained"))
+        if new.risk >= ann.risk:
+            self._guessed = None
+            return ann
+        self.search.ann = new
+        return new
+
     def _use_all_rows(
         self, graph: str, ann: Candidate, snn: Candidate | None, baseline: bool
     ) -> None:
@@ -134,7 +161,7 @@ class Fit:
             lessons = _lessons_of(teacher, self.levels, epochs, clock.part(0.25))
             model = school.unfold(ann.network)
         else:
-            lessons = Lessons(self.levels, self.D, len(self.D), True)
+            lessons = self._real_lessons(np.arange(len(self.D)))
             model = school.new_model(ann.network.widths[0], len(ann.network.widths), graph)
             # Where the trial stopped early, more epochs would only overfit.
             epochs = ann.epochs if ann.epochs < 0.7 * epochs else epochs

@@ -169,7 +169,6 @@ class School:
             rows, order = order[: len(places)], order[len(places) :]
             levels, D = all_levels.index_select(0, rows).float(), all_labels[rows]
             if has_gaps:
-                # With mixup, an unlabelled row then asks for answers that vary linearly around it.
                 with torch.no_grad():
                     D = fill_unobserved(model(levels).distribution, D)
             if augment != "none":

@@ -28,7 +28,7 @@ _ENOUGH_SHARE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    stage: str  # "ann", "converted" or "thinned"
+    stage: str  # "ann", "self-trained", "converted" or "thinned"
     network: Network
     risk: float
     n_subtasks: int = 0

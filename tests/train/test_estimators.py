@@ -5,6 +5,7 @@ from learnable import QUICK, interrupt_on, learnable
 from sklearn.base import clone
 
 from spikeldl import metrics
+from spikeldl.cli.train_summary import describe_run
 from spikeldl.data import make_labels
 from spikeldl.errors import DataError, SettingError
 from spikeldl.export import export
@@ -96,6 +97,16 @@ def test_unobserved_cells_and_unlabelled_rows_are_learnt_around(distil):
     gappy[::3] = np.nan
     model = quick(distil=distil, batch_size=256 if distil else 32, epochs=6).fit(X, gappy)
     assert relative_kl(model) < 0.3 and model.summary_["n_labelled"] <= 200
+
+
+@pytest.mark.parametrize("epochs", [2, 150])
+def test_with_no_teacher_guessed_labels_are_kept_only_if_they_validate_better(epochs):
+    half = np.where(np.arange(len(D))[:, None] % 2, D, np.nan)
+    summary = quick(distil=False, epochs=epochs, n_subtasks=0).fit(X, half).summary_
+    anns = [each for each in summary["tried"] if each["n_steps"] is None]
+    assert [each["stage"] for each in anns] == ["ann", "self-trained"]
+    assert [each for each in anns if each["chosen"]] == [min(anns, key=lambda each: each["risk"])]
+    assert "ANN, self-trained" in describe_run(summary, "run")
 
 
 def test_classes_and_ordered_values_are_scored_as_such():
