@@ -1,6 +1,5 @@
 """The scikit-learn estimators: the spiking IDR model, and the MLP that it is measured against."""
 
-import secrets
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -18,7 +17,7 @@ from spikeldl.limits import MAX_ROWS, check_limit
 from spikeldl.network import Network, simulate
 from spikeldl.schema import Schema
 from spikeldl.train.fitting import Fit
-from spikeldl.train.loop import choose_device, seeded
+from spikeldl.train.loop import choose_device, seed_of, seeded
 from spikeldl.train.losses import LOSSES
 from spikeldl.train.recipe import check_settings, make_recipe
 from spikeldl.train.summary import summarise
@@ -87,7 +86,7 @@ class _IDREstimator(BaseEstimator):
         n_labelled = int((~np.isnan(D)).any(axis=1).sum())
         check_rows(X, D, n_labelled)
         recipe = make_recipe(settings, n_labelled, X.shape[1], D.shape[1])
-        seed = secrets.randbits(32) if self.random_state is None else int(self.random_state)
+        seed = seed_of(self.random_state)
         with seeded(seed):
             fit = Fit(X, D, schema, recipe, device=device, progress=self.progress, start=start)
             try:

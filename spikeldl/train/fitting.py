@@ -98,10 +98,7 @@ class Fit:
         self, graph: str, spiking: bool, baseline: bool
     ) -> tuple[Candidate, Candidate | None]:
         search, recipe = self.search, self.recipe
-        if recipe.distil:
-            lessons = self._choose_teacher()
-        else:
-            lessons = self._real_lessons(self.kept)
+        lessons = self._choose_teacher() if recipe.distil else self._real_lessons(self.kept)
         ann, snn = search.choose_ann(lessons, graph), None
         if lessons.is_real and len(self.labelled) < len(self.D):
             ann = self._try_guesses(ann, graph)

@@ -1,6 +1,7 @@
 """The one training loop: any module, any loss over a batch of row numbers."""
 
 import math
+import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -41,6 +42,11 @@ def choose_device(name: str = "auto") -> torch.device:
         choices = ", ".join(kind for kind, found in present.items() if found)
         raise SettingError(f"This machine has no device {name!r}. Choose auto or {choices}.")
     return torch.device(name)
+
+
+def seed_of(random_state: int | None) -> int:
+    """Return `random_state`, or a fresh seed for None."""
+    return secrets.randbits(31) if random_state is None else int(random_state)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.neighbors import KNeighborsRegressor
 
 from spikeldl.errors import DataError, SettingError
+from spikeldl.train.exam import mean_distribution
 from spikeldl.train.methods.base import Method, lift_zeros
 from spikeldl.train.methods.scaling import Scaling
 
@@ -21,8 +22,7 @@ class TrainingMean(Method):
     reads_unobserved = True
 
     def _fit(self, X: np.ndarray, D: np.ndarray) -> None:
-        counts = np.maximum(np.isfinite(D).sum(axis=0), 1)
-        self.mean_ = np.nansum(D, axis=0, dtype=np.float64) / counts + 1e-12
+        self.mean_ = mean_distribution(D)
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         return np.tile(self.mean_, (len(X), 1))

@@ -1,7 +1,6 @@
 """Choosing an epoch or a penalty on inner splits of the training rows."""
 
 import math
-import secrets
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
@@ -40,8 +39,3 @@ def until_stalled(scores: Iterable[float], patience: int = 2) -> list[float]:
         if has_stalled(drawn, patience):
             break
     return drawn
-
-
-def seed_of(random_state: int | None) -> int:
-    """Return `random_state`, or a fresh seed for None."""
-    return secrets.randbits(31) if random_state is None else int(random_state)
