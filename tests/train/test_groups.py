@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from learnable import grouped, learnable
+from sklearn.datasets import make_classification
 
 from spikeldl import metrics
 from spikeldl.cli.train_summary import describe_run
@@ -10,6 +11,7 @@ from spikeldl.train.encoding import fit_encoding, to_levels
 from spikeldl.train.loop import seeded
 from spikeldl.train.teacher import invent_rows, search_teacher
 from spikeldl.train.teacher.groups import describe, find_groups
+from spikeldl.train.teacher.trial import Trial
 
 X, D, CENTRES = grouped()
 ENCODING = fit_encoding(X)
@@ -42,6 +44,24 @@ def test_unlabelled_rows_make_the_spiking_model_better():
 def test_rows_that_form_no_groups_are_read_as_they_are():
     X, D = learnable(N_LABELLED)
     assert taught(to_levels(fit_encoding(X), X), D).teacher.groups is None
+
+
+def test_groups_that_help_only_the_kernel_machine_are_left_out():
+    X, classes = make_classification(
+        1_500,
+        30,
+        n_informative=20,
+        n_classes=8,
+        n_clusters_per_class=3,
+        class_sep=2.5,
+        random_state=1,
+    )
+    levels, D = to_levels(fit_encoding(X), X), np.eye(8, dtype=np.float32)[classes]
+    folds, groups = np.array_split(np.arange(1_500), 3), find_groups(levels)
+    trial = Trial(levels, torch.tensor(D), D, torch.tensor(D.mean(axis=0)), folds, None)
+    with seeded(0):
+        assert trial.groups_may_help(groups)
+        assert trial.best_blend(groups).teacher.groups is None
 
 
 def test_validation_rows_shape_only_the_refitted_groups():

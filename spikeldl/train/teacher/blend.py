@@ -39,8 +39,10 @@ class Teacher:
         return torch.tensordot(weights, normalise(answers, self.mean), 1)
 
 
-def blend(answers: dict[str, Tensor], D: Tensor, mean: Tensor) -> tuple[dict[str, Tensor], float]:
-    """Return the weights and the sharpness with the least KL, by greedy picks with replacement."""
+def blend(
+    answers: dict[str, Tensor], D: Tensor, mean: Tensor
+) -> tuple[dict[str, Tensor], float, float]:
+    """Return the best weights and sharpness, and their cross-entropy, by greedy repeated picks."""
     sharpnesses = np.geomspace(0.4, 2.5, 31).tolist()
     while True:
         names = [(name, index) for name in answers for index in range(len(answers[name]))]
@@ -58,7 +60,7 @@ def blend(answers: dict[str, Tensor], D: Tensor, mean: Tensor) -> tuple[dict[str
         }
         strong = {name: weight for name, weight in weights.items() if weight.sum() >= _LEAST_WEIGHT}
         if all(name in strong for name, _ in picks):
-            return strong, sharpness
+            return strong, sharpness, float(_surprise(tries, D).min())
         answers = {name: answers[name] for name in strong}
 
 
