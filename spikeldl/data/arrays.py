@@ -129,17 +129,13 @@ def _open_npz(path: Path, file: IO[bytes]) -> Arrays:
 
 def _open_mat(path: Path, file: IO[bytes]) -> Arrays:
     with needs_extra("train"):
-        from scipy.io import loadmat, matlab, whosmat
+        from scipy.io import matlab
 
         if matlab.matfile_version(file)[0] == 2:
             from spikeldl.data.matlab73 import Matlab73
 
             hdf = Matlab73(file)
             return Arrays(path, hdf.names, hdf.shape, hdf.load)
-    shapes = {name: shape for name, shape, _ in whosmat(file)}
-    return Arrays(
-        path,
-        list(shapes),
-        shapes.__getitem__,
-        lambda name: loadmat(file, variable_names=[name])[name],
-    )
+        from spikeldl.data.matlab5 import Matlab5
+    tagged = Matlab5(file)
+    return Arrays(path, tagged.names, tagged.shape, tagged.load)

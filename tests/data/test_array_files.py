@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from functools import partial
 
 import h5py
 import numpy as np
@@ -46,12 +47,19 @@ def save_v73(path, **arrays):
         raw.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
 
 
-def save_v5(path, **arrays):
+def save_v6(path, do_compression=False, **arrays):
     cells = {name: np.array(v, object) for name, v in arrays.items() if isinstance(v, list)}
-    savemat(path, arrays | cells, do_compression=True)
+    savemat(path, arrays | cells, do_compression=do_compression)
 
 
-WRITERS = {"a.npz": np.savez, "b.npz": np.savez_compressed, "v5.mat": save_v5, "v73.mat": save_v73}
+save_v7 = partial(save_v6, do_compression=True)
+WRITERS = {
+    "a.npz": np.savez,
+    "b.npz": np.savez_compressed,
+    "v6.mat": save_v6,
+    "v7.mat": save_v7,
+    "v73.mat": save_v73,
+}
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -71,7 +79,7 @@ def test_a_vector_of_class_names_is_read(tmp_path, name):
     np.testing.assert_array_equal(load_dataset(tmp_path / name).D, np.eye(2)[[1, 0, 0, 1]])
 
 
-@pytest.mark.parametrize("save", [save_v5, save_v73])
+@pytest.mark.parametrize("save", [save_v6, save_v7, save_v73])
 def test_sparse_matrices_are_read(tmp_path, save):
     save(tmp_path / "a.mat", features=csc_array(X), labels=csc_array(D))
     dataset = load_dataset(tmp_path / "a.mat")
@@ -102,6 +110,25 @@ def test_a_sparse_index_outside_the_matrix_is_refused(tmp_path):
     save_v73(tmp_path / "a.mat", features=sparse, labels=D)
     with pytest.raises(DataError, match="damaged"):
         load_dataset(tmp_path / "a.mat")
+
+
+@pytest.mark.parametrize(
+    ("content", "offset", "byte", "message"),
+    [
+        (b"features", 8, 0xF6, "damaged .*unknown type 246"),  # The type of the values.
+        (b"features", -31, 0x08, "real numbers"),  # Complex, with no imaginary part stored.
+        (b"sorrow", -8, 0, "damaged .*unknown type 0"),  # The type of a cell's text.
+        (b"sorrow", -28, 0, "damaged .*no shape"),
+    ],
+)
+def test_a_damaged_tag_that_would_crash_scipy_is_refused(tmp_path, content, offset, byte, message):
+    path = tmp_path / "a.mat"
+    save_v6(path, features=X, labels=D, label_names=["joy", "sorrow"])
+    damaged = bytearray(path.read_bytes())
+    damaged[damaged.index(content) + offset] = byte
+    path.write_bytes(damaged)
+    with pytest.raises(DataError, match=message):
+        load_dataset(path)
 
 
 def test_references_to_other_files_are_not_followed(tmp_path):
