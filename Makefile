@@ -19,7 +19,7 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 bench: .venv/has-dev
-	$(BIN)/python -m spikeldl.benchmarks.speed $(BENCH)
+	$(BIN)/python -m tools.speed $(BENCH)
 
 test-install: .venv/has-dev
 	tests/install/run.sh

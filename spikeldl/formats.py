@@ -14,8 +14,8 @@ PathLike = str | os.PathLike[str]
 
 # Raise a version when older releases could misread the new files, and keep reading the old ones.
 VERSIONS = {
-    "network": 1,
-    "model": 1,
+    "network": 2,
+    "model": 2,
     "summary": 1,
     "result": 1,
     "fold": 1,

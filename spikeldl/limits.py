@@ -8,6 +8,8 @@ from spikeldl.errors import DataError
 
 MAX_ROWS = 100_000_000
 MAX_FEATURES = 100_000
+# A feature may have several inputs. Up to here, a sum of 7-bit products fits 32 bits.
+MAX_INPUTS = 130_000
 MAX_LABELS = 1_000
 MAX_WIDTH = 8_192
 MAX_DEPTH = 64

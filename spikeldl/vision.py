@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spikeldl.data.images import read_image
+from spikeldl.data.readers.images import read_image
 from spikeldl.errors import DataError, needs_extra
 from spikeldl.formats import PathLike, cache_folder, write_bytes
 from spikeldl.runtime.images import Backbone, check_pixels

@@ -9,7 +9,7 @@ from spikeldl.network import save_network, simulate
 
 
 def write_run(folder, n_rows=60, schema=None, **shape):
-    """Write a run whose labels are the answers of the MLP's twin, blurred."""
+    """Write a run whose labels are the answers of the MLP's holdout, blurred."""
     for seed, place in enumerate((folder, folder / "validation")):
         for name, n_steps in (("snn", 4), ("mlp", None)):
             network = random_network(**{"depth": 3, **shape, "n_steps": n_steps, "seed": seed})

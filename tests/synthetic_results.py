@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from spikeldl.benchmarks.protocol import turns
+from spikeldl.benchmarks.measure.protocol import turns
 from spikeldl.benchmarks.results import (
     BIN_RATIO,
     Contender,

@@ -10,17 +10,18 @@ from functools import cache, partial
 from pathlib import Path
 from threading import Event
 
-from spikeldl.benchmarks.contenders import Entry, export_contenders
-from spikeldl.benchmarks.protocol import Protocol
+from spikeldl.benchmarks.measure.contenders import Entry, export_contenders
+from spikeldl.benchmarks.measure.protocol import Protocol
+from spikeldl.benchmarks.measure.rounds import measure
+from spikeldl.benchmarks.measure.stand_in import train_stand_in
 from spikeldl.benchmarks.results import Measurement, Name, write_result
-from spikeldl.benchmarks.rounds import measure
-from spikeldl.benchmarks.stand_in import train_stand_in
-from spikeldl.benchmarks.trained import Trained, load_run
 from spikeldl.data.writing import check_output
 from spikeldl.devices.device import Device, connect
 from spikeldl.devices.profiles import load_profile
 from spikeldl.errors import DeviceError, SettingError, SpikeLDLError
 from spikeldl.formats import PathLike
+from spikeldl.runs import files
+from spikeldl.runs.reading import Trained, load_run
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ def check_request(run: PathLike | None, out: PathLike, protocol: Protocol, force
         raise SettingError("Give RUN, the folder that `spikeldl train --out` wrote.")
     if out.suffix.lower() != ".json":
         raise SettingError(f"{out} cannot hold a result. Name a .json file, such as result.json.")
-    check_output(out, [Path(run, "summary.json")] if run else [], force)
+    check_output(out, [Path(run, files.SUMMARY)] if run else [], force)
     folder = next(parent for parent in out.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
         raise SettingError(f"Nothing can be written in {folder}. Choose another place for {out}.")

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from spikeldl.benchmarks.energy import Reading, read_windows
-from spikeldl.benchmarks.intervals import Interval, mean_interval, ratio_interval
+from spikeldl.benchmarks.measure.energy import Reading, read_windows
+from spikeldl.benchmarks.measure.intervals import Interval, mean_interval, ratio_interval
 from spikeldl.benchmarks.results import BIN_RATIO, Measurement, Name
 
 # The attributes of a `Reading` that can be averaged and compared.

@@ -6,7 +6,7 @@ import shlex
 from contextlib import ExitStack
 from pathlib import Path
 
-from spikeldl.benchmarks.protocol import Protocol
+from spikeldl.benchmarks.measure.protocol import Protocol
 from spikeldl.cli.device_options import add_device_options, open_device
 
 log = logging.getLogger(__name__)

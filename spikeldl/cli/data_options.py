@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from spikeldl.data import Dataset, FileOptions, load_dataset
-from spikeldl.data.image_labels import load_image_labels
-from spikeldl.data.targets import LABEL_KINDS
+from spikeldl.data.labels.image_labels import load_image_labels
+from spikeldl.data.labels.targets import LABEL_KINDS
 from spikeldl.errors import SettingError, needs_extra
 
 

@@ -9,6 +9,7 @@ from spikeldl.errors import SettingError
 from spikeldl.export import PRECISIONS, export
 from spikeldl.network import load_network
 from spikeldl.network.integer import SCHEDULES
+from spikeldl.runs import files
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     network, profile = load_network(args.network), load_profile(args.target)
-    backbone = args.network.with_name("backbone.onnx")
+    backbone = args.network.with_name(files.BACKBONE)
     # Models can be exported again at will; nothing else may be lost to a slip of the hand.
     if args.out.exists() and (args.out.suffix != ".onnx" or args.out.name == backbone.name):
         raise SettingError(f"{args.out} exists and is no exported model. Choose another --out.")

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 
 from spikeldl import metrics
 from spikeldl.benchmarks.accuracy import pictures
-from spikeldl.benchmarks.trained import load_run
 from spikeldl.cli.data_options import add_data_options, load_data
 from spikeldl.data import check_features
 from spikeldl.data.names import match_columns
@@ -20,6 +19,8 @@ from spikeldl.data.public import locate
 from spikeldl.data.writing import check_output
 from spikeldl.errors import DataError, FormatError, SettingError
 from spikeldl.network import Network, load_network, simulate
+from spikeldl.runs import files
+from spikeldl.runs.reading import load_run
 from spikeldl.runtime import Predictor
 from spikeldl.schema import Schema
 from spikeldl.train.methods.catalogue import look_up
@@ -136,7 +137,7 @@ def _steps(args: argparse.Namespace) -> Figure:
     held = load_run(args.model)
     X, D = held.X, held.D
     look_up(metrics.score(D, D, held.snn.schema), args.metric, "metric")
-    return pictures.steps(held.snn_twin, held.mlp_twin, X, D, args.metric)
+    return pictures.steps(held.holdout_snn, held.holdout_mlp, X, D, args.metric)
 
 
 def _scores(args: argparse.Namespace) -> Figure:
@@ -156,7 +157,7 @@ def _scores(args: argparse.Namespace) -> Figure:
 
 
 def _network(path: Path) -> Network:
-    return load_network(path / "snn.npz" if path.is_dir() else path)
+    return load_network(path / files.SNN if path.is_dir() else path)
 
 
 def _aligned(

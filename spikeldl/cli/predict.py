@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from spikeldl.cli.data_options import add_file_options, file_options
-from spikeldl.data import images
 from spikeldl.data.columns import model_columns
 from spikeldl.data.inputs import Batch, image_batches, table_batches
 from spikeldl.data.names import selected_names
-from spikeldl.data.opening import BINARY_SUFFIXES, STANDARD_INPUT, open_table
 from spikeldl.data.public import locate
+from spikeldl.data.readers import images
+from spikeldl.data.readers.opening import BINARY_SUFFIXES, STANDARD_INPUT, open_table
 from spikeldl.data.writing import check_output, format_columns, format_row, open_output
 from spikeldl.errors import SettingError
 from spikeldl.runtime import ENGINES, ModelInfo, Predictor

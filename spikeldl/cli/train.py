@@ -7,6 +7,7 @@ from typing import Any
 from spikeldl.cli.data_options import add_data_options, load_data
 from spikeldl.data.writing import check_output
 from spikeldl.errors import needs_extra
+from spikeldl.runs import files
 from spikeldl.train.recipe import MODES, PRESETS, check_settings
 
 _SETTINGS = (
@@ -77,9 +78,9 @@ def run(args: argparse.Namespace) -> None:
     dataset = load_data(args.data, args)
     with needs_extra("train"):
         from spikeldl.cli.train_summary import describe_run
-        from spikeldl.runs import RUN_FILES, train_run
+        from spikeldl.runs import train_run
 
-    for name in RUN_FILES:
+    for name in files.ALL:
         check_output(Path(args.out, name), [args.data], force=True)
     summary = train_run(
         dataset, args.out, force=args.force, progress=True, random_state=args.seed, **settings

@@ -6,6 +6,7 @@ from typing import Any
 from tabulate import tabulate
 
 from spikeldl.formats import PathLike
+from spikeldl.runs import files
 
 _NAMES = {"mean": "training mean", "teacher": "teacher", "ann": "ANN", "snn": "SNN", "mlp": "MLP"}
 _METRICS = ("kl", "chebyshev", "intersection", "accuracy", "auc", "mae", "epsilon_error")
@@ -21,7 +22,7 @@ _FEW_ROWS = 30
 def describe_run(summary: dict[str, Any], folder: PathLike) -> str:
     """Return the closing text for the summary of a run."""
     parts = [_choices(summary), _candidates(summary), _scores(summary), _verdict(summary)]
-    return "\n\n".join([*parts, f"Model: {Path(folder, 'snn.onnx')}"])
+    return "\n\n".join([*parts, f"Model: {Path(folder, files.SNN_MODEL)}"])
 
 
 def _choices(summary: dict[str, Any]) -> str:

@@ -3,9 +3,9 @@
 from spikeldl.data.checks import check_distributions, check_features
 from spikeldl.data.dataset import Dataset
 from spikeldl.data.demo import demo_dataset
+from spikeldl.data.labels.targets import make_labels
 from spikeldl.data.loading import load_dataset
-from spikeldl.data.table import FileOptions
-from spikeldl.data.targets import make_labels
+from spikeldl.data.readers.table import FileOptions
 from spikeldl.data.writing import write_dataset, write_table
 
 __all__ = [

@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from spikeldl.data.cells import any_number, is_number, is_text
 from spikeldl.data.names import Selection, is_id_name, match_columns, name_key, quote_names
-from spikeldl.data.table import Table
+from spikeldl.data.readers.cells import any_number, is_number, is_text
+from spikeldl.data.readers.table import Table
 from spikeldl.errors import DataError
 from spikeldl.schema import Schema
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from spikeldl.data.checks import Places, first_cell, narrow_features
-from spikeldl.data.images import list_images, read_image
-from spikeldl.data.opening import STANDARD_INPUT
-from spikeldl.data.table import Table
+from spikeldl.data.readers.images import list_images, read_image
+from spikeldl.data.readers.opening import STANDARD_INPUT
+from spikeldl.data.readers.table import Table
 
 logger = logging.getLogger(__name__)
 

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from spikeldl.data import arrays
 from spikeldl.data.checks import Places, check_size, first_cell, narrow_features
-from spikeldl.data.columnar import ArrayTable
 from spikeldl.data.columns import training_columns, without_counters
 from spikeldl.data.dataset import Dataset
+from spikeldl.data.labels.targets import Meaning, to_distributions
+from spikeldl.data.labels.votes import pool_votes
 from spikeldl.data.names import Selection, quote_names, selected_names
-from spikeldl.data.opening import open_table
 from spikeldl.data.public import locate
-from spikeldl.data.table import Block, FileOptions, Table
-from spikeldl.data.targets import Meaning, to_distributions
-from spikeldl.data.votes import pool_votes
+from spikeldl.data.readers import arrays
+from spikeldl.data.readers.columnar import ArrayTable
+from spikeldl.data.readers.opening import open_table
+from spikeldl.data.readers.table import Block, FileOptions, Table
 from spikeldl.errors import DataError, SettingError
 from spikeldl.formats import PathLike
 from spikeldl.limits import MAX_FEATURES, MAX_LABELS, MAX_ROWS, check_limit

@@ -8,14 +8,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from spikeldl.devices.device import Device
-from spikeldl.devices.environment import Runtime, install_runtime
-from spikeldl.devices.facts import Facts, check_disk, gather_facts, require
-from spikeldl.devices.lock import locked, staging_path
-from spikeldl.devices.transport import Completed, shell
+from spikeldl.devices.install.environment import Runtime, install_runtime
+from spikeldl.devices.install.facts import Facts, check_disk, gather_facts, require
+from spikeldl.devices.install.lock import locked, staging_path
+from spikeldl.devices.transports.base import Completed, shell
 from spikeldl.errors import DeviceError, SettingError
 from spikeldl.formats import PathLike
 from spikeldl.runtime import read_info
-from spikeldl.runtime.lynxi import COMPILE_DEADLINE_S
+from spikeldl.runtime.engines.lynxi import COMPILE_DEADLINE_S
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from spikeldl.devices.adb import AdbTransport
-from spikeldl.devices.local import LocalTransport
 from spikeldl.devices.profiles import Profile
-from spikeldl.devices.transport import Transport, shell
+from spikeldl.devices.transports.adb import AdbTransport
+from spikeldl.devices.transports.base import Transport, shell
+from spikeldl.devices.transports.local import LocalTransport
 from spikeldl.errors import DeviceError, SettingError, needs_extra
 
 _IDENTIFY = r"""
@@ -95,5 +95,5 @@ def _open(kind: str, address: str | None, ssh: SshOptions) -> Transport:
             "or --host local if this machine is the device."
         )
     with needs_extra("devices"):
-        from spikeldl.devices.ssh import SshTransport
+        from spikeldl.devices.transports.ssh import SshTransport
     return SshTransport(address, ssh.config, ssh.trust, ssh.ask_secret)

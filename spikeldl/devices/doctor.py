@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from spikeldl.devices import facts as checks
 from spikeldl.devices.deployment import SPARE_BYTES, check_release, release_name
 from spikeldl.devices.device import Device
-from spikeldl.devices.environment import (
+from spikeldl.devices.install import facts as checks
+from spikeldl.devices.install.environment import (
     environment_path,
     install_bytes,
     is_installed,
     runs_in_place,
 )
-from spikeldl.devices.facts import Facts, Finding, gather_facts
+from spikeldl.devices.install.facts import Facts, Finding, gather_facts
 from spikeldl.devices.meters.health import read_health
 from spikeldl.devices.meters.sampling import find_meter, sampling
-from spikeldl.devices.transport import shell
+from spikeldl.devices.transports.base import shell
 from spikeldl.errors import DeviceError, MeterError, SettingError
-from spikeldl.runtime.lynxi import SDK_FIX
+from spikeldl.runtime.engines.lynxi import SDK_FIX
 
 # onnxruntime would send telemetry if it were imported without the switch.
 _IMPORT = (

@@ -5,6 +5,7 @@ import numpy as np
 from spikeldl.export.graph import Graph
 from spikeldl.network import TOP_LEVEL, Affine, Layer, Network
 from spikeldl.network.integer import on_grid
+from spikeldl.network.parts import PROJECTED_MEAN
 
 _TOP_ACTIVATION = 255
 # Without VNNI, x86 adds two byte products in 16 bits, and 2 · 255 · 64 just fits.
@@ -26,11 +27,15 @@ def add_float_trunk(
         bias = affine.bias if mean is None else affine.bias - weight.astype(np.float64) @ mean
         return graph.add("Gemm", value, graph.stored_as(weight.T, precision), bias)
 
+    mean: np.ndarray | None = network.encoding.mean
+    if network.projection is not None:
+        ends = float(-PROJECTED_MEAN), float(TOP_LEVEL - PROJECTED_MEAN)
+        signal, mean = graph.add("Clip", linear(signal, network.projection, mean), *ends), None
     signals = [signal]
     for index, layer in enumerate(network.layers):
-        current = linear(signals[-1], layer.affine, None if index else network.encoding.mean)
+        current = linear(signals[-1], layer.affine, None if index else mean)
         signals.append(graph.add("Relu", _add_shortcut(graph, current, layer, signals)))
-    return signals[-1], linear(signals[-1], network.head.projection)
+    return signals[-1], linear(signals[-1], network.head.readout)
 
 
 def add_int8_trunk(graph: Graph, levels: str, network: Network) -> tuple[str, str]:
@@ -59,7 +64,7 @@ def add_int8_trunk(graph: Graph, levels: str, network: Network) -> tuple[str, st
         current = linear(signal, unit, layer.affine, None if index else network.encoding.mean)
         signal, unit = quantise(_add_shortcut(graph, current, layer, signals), layer.ceiling)
         signals.append(signal)
-    return signal, linear(signal, unit, network.head.projection)
+    return signal, linear(signal, unit, network.head.readout)
 
 
 def _add_shortcut(graph: Graph, current: str, layer: Layer, earlier: list[str]) -> str:

@@ -14,7 +14,7 @@ def synthetic_rows(encoding: Encoding, n_rows: int) -> np.ndarray:
     rng = np.random.default_rng(0)
     shape = n_rows, share.size
     levels = TOP_LEVEL * rng.beta(_CONCENTRATION * share, _CONCENTRATION * (1 - share), shape)
-    return decode(encoding, levels)
+    return decode(encoding, levels)[:, : encoding.n_features]
 
 
 def check_against(found: np.ndarray, expected: np.ndarray, *, exact: bool) -> None:

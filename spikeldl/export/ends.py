@@ -13,6 +13,8 @@ def add_encoding(graph: Graph, features: str, encoding: Encoding) -> str:
     def field(name: str) -> str:
         return graph.constant(getattr(encoding, name), f"encoding.{name}")
 
+    if encoding.n_inputs > encoding.n_features:
+        features = graph.add("Gather", features, field("source"), axis=1)
     scaled = graph.add("Mul", graph.add("Sub", features, field("centre")), field("scale"))
     if encoding.is_linear:
         return scaled

@@ -17,12 +17,15 @@ def add_spiking_trunk(
 
     With `half`, everything after the encoding computes in float16.
     """
-    *trunk, projection = to_integers(network, schedule)
-    n_steps = int(network.n_steps or 0)
+    lowered = to_integers(network, schedule)
+    trunk, n_steps, schedule = lowered.trunk, lowered.top, lowered.schedule
     signal = graph.add("Round", graph.add("Clip", levels, 0.0, float(TOP_LEVEL)))
     if half:
         graph.real = np.float16
         signal = graph.cast(signal, np.float16)
+    if lowered.projection is not None:
+        current = _add_current(graph, "projection", lowered.projection, [signal], precision)
+        signal = graph.add("Clip", graph.add("Floor", current), 0.0, float(TOP_LEVEL))
     has_views = network.views is not None and schedule == "stepwise"
     if schedule == "stepwise":
         # Signals are (step, row, neuron), so one pass over a layer's weights serves every step.
@@ -42,7 +45,7 @@ def add_spiking_trunk(
     counts = signals[-1]
     if schedule == "stepwise":
         counts = graph.add("ReduceSum", counts, [0], keepdims=0)
-    return counts, _add_current(graph, f"layer{len(trunk)}", projection, [counts], precision)
+    return counts, _add_current(graph, f"layer{len(trunk)}", lowered.readout, [counts], precision)
 
 
 def _add_current(

@@ -16,12 +16,12 @@ from spikeldl.export.images import prepend_backbone
 from spikeldl.export.spiking import add_spiking_trunk
 from spikeldl.formats import PathLike, atomic_path
 from spikeldl.limits import MAX_STATIC_ROWS
-from spikeldl.network import TOP_LEVEL, Network, decode, simulate
+from spikeldl.network import Network, feature_range, simulate
 from spikeldl.network.integer import check_schedule
 from spikeldl.runtime import ModelInfo, Predictor
+from spikeldl.runtime.engines.onnx import OnnxEngine
 from spikeldl.runtime.images import Backbone
 from spikeldl.runtime.info import CHECK_IMAGE_SHAPE, METADATA_KEY
-from spikeldl.runtime.onnx_engine import OnnxEngine
 
 PRECISIONS = ("float16", "int8", "float32")
 _N_CHECKED_ROWS = 64
@@ -71,7 +71,7 @@ def export(
         precision=precision,
         static_rows=static_rows,
         has_uncertainty=uncertainty,
-        feature_range=decode(network.encoding, np.array([[0], [TOP_LEVEL]])),
+        feature_range=feature_range(network.encoding),
         check_rows=rows,
         check_outputs=expected,
     )

@@ -10,7 +10,14 @@ from spikeldl.network.parts import (
     Layer,
     Network,
 )
-from spikeldl.network.simulation import Activity, decode, encode, measure_activity, simulate
+from spikeldl.network.simulation import (
+    Activity,
+    decode,
+    encode,
+    feature_range,
+    measure_activity,
+    simulate,
+)
 from spikeldl.network.storage import load_network, save_network
 
 __all__ = [
@@ -25,6 +32,7 @@ __all__ = [
     "Network",
     "decode",
     "encode",
+    "feature_range",
     "load_network",
     "measure_activity",
     "save_network",

@@ -1,7 +1,7 @@
-"""A spiking network as integer products, the form that the simulator and both engines run.
+"""A network as integer products, the form that the simulator and every engine run.
 
 Sums of small integers are exact in any order. So a row's spikes do not depend on its batch, the
-engine or the CPU.
+engine or the CPU. An int8 MLP has the same form, with activations of up to 127 for counts.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikeldl.errors import SettingError
-from spikeldl.network.parts import Network
+from spikeldl.network.parts import PROJECTED_MEAN, TOP_LEVEL, Affine, Encoding, Network
+from spikeldl.schema import Schema
 
 SCHEDULES = ("count", "stepwise")
 TOP_WEIGHT = 127
@@ -27,6 +28,40 @@ class IntegerLayer:
     shortcut: np.ndarray | None = None  # (n_out,)
 
 
+@dataclass(frozen=True, eq=False)
+class IntegerNetwork:
+    """All that an engine needs.
+
+    The projection gives clip(floor(current), 0, TOP_LEVEL). Under `count` a trunk layer gives
+    clip(floor(current), 0, `top`): its current is its charge after all steps, starting potential
+    included. Under `stepwise` it is the current of one step. The readout gives its current.
+    """
+
+    encoding: Encoding
+    projection: IntegerLayer | None
+    trunk: tuple[IntegerLayer, ...]
+    readout: IntegerLayer
+    key_width: int
+    output: str
+    schema: Schema
+    n_steps: int | None  # None for an MLP, whose schedule is `count`.
+    schedule: str
+    views: np.ndarray | None = None  # Only under `stepwise`.
+    densities: tuple[float, ...] | None = None  # As in `Network`.
+
+    @property
+    def top(self) -> int:
+        return self.n_steps or TOP_LEVEL
+
+    @property
+    def widths(self) -> list[int]:
+        return [len(layer.gain) for layer in self.trunk]
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.schema.label_names)
+
+
 def on_grid(
     weight: np.ndarray, top: int = TOP_WEIGHT, smallest_step: np.ndarray | float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -41,32 +76,54 @@ def check_schedule(schedule: str) -> None:
         raise SettingError(f"Unknown schedule {schedule!r}. Choose {' or '.join(SCHEDULES)}.")
 
 
-def to_integers(network: Network, schedule: str) -> list[IntegerLayer]:
-    """Lower the trunk and, last in the list, the projection.
-
-    Under `count` a layer's current is its charge after all steps, starting potential included,
-    so its floor is the spike count. Under `stepwise` it is the current of one step.
-    """
+def to_integers(network: Network, schedule: str = "count") -> IntegerNetwork:
+    """Lower `network`. An ANN becomes an int8 MLP, and ignores `schedule`."""
     check_schedule(schedule)
-    assert network.n_steps is not None, "only a spiking network has an integer form"
+    schedule = schedule if network.n_steps else "count"
     counting = schedule == "count"
-    span, start = (network.n_steps, START_POTENTIAL) if counting else (1, 0.0)
+    start = START_POTENTIAL if counting else 0.0
+    # The counts that stand for an output of 1, in each layer.
+    counts = [network.n_steps or TOP_LEVEL / layer.ceiling for layer in network.layers]
+    scales = counts if counting else [1.0] * len(counts)
 
-    first = network.layers[0].affine
-    weight, mean = first.weight, network.encoding.mean.astype(np.float64)
-    if network.views is not None and counting:
-        weight = weight * network.views.mean(axis=0)
-    elif network.views is not None:
-        mean = mean * network.views
-    grid, step = on_grid(weight)
-    parts: list[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]]
-    parts = [(grid, span * step, span * (first.bias - (mean @ grid.T) * step) + start, None)]
-    for layer in network.layers[1:]:
-        grid, step = on_grid(layer.affine.weight)
-        parts.append((grid, step, span * layer.affine.bias + start, layer.shortcut))
-    grid, step = on_grid(network.head.projection.weight)
-    parts.append((grid, step / network.n_steps, network.head.projection.bias, None))
-    return [
-        IntegerLayer(grid, gain.astype(np.float32), bias.astype(np.float32), shortcut)
-        for grid, gain, bias, shortcut in parts
-    ]
+    mean, projection = network.encoding.mean.astype(np.float64), None
+    if network.projection is not None:
+        projection = _lower(network.projection, 1, 1, PROJECTED_MEAN + 0.5, mean)
+        mean = np.full(network.projection.n_out, float(PROJECTED_MEAN))
+    first, views = network.layers[0].affine, network.views
+    if views is not None and counting:
+        first, views = Affine(first.weight * views.mean(axis=0), first.bias), None
+    trunk = [_lower(first, 1, scales[0], start, mean if views is None else mean * views)]
+    for index, layer in enumerate(network.layers[1:], 1):
+        shortcut = layer.shortcut
+        if shortcut is not None:
+            shortcut = shortcut * np.float32(scales[index] / scales[index - 2])
+        trunk.append(_lower(layer.affine, scales[index - 1], scales[index], start, None, shortcut))
+    head = network.head
+    return IntegerNetwork(
+        network.encoding,
+        projection,
+        tuple(trunk),
+        _lower(head.readout, counts[-1], 1, 0.0),
+        head.key_width,
+        head.output,
+        network.schema,
+        network.n_steps,
+        schedule,
+        views,
+        network.densities,
+    )
+
+
+def _lower(
+    affine: Affine,
+    scale_in: float,
+    scale_out: float,
+    start: float,
+    mean: np.ndarray | None = None,
+    shortcut: np.ndarray | None = None,
+) -> IntegerLayer:
+    grid, step = on_grid(affine.weight)
+    bias = affine.bias if mean is None else affine.bias - (mean @ grid.T) * step
+    gain, bias = step * (scale_out / scale_in), scale_out * bias + start
+    return IntegerLayer(grid, gain.astype(np.float32), bias.astype(np.float32), shortcut)

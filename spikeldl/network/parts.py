@@ -1,15 +1,25 @@
 """A trained, folded model as frozen arrays. Shapes are checked once, on construction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from spikeldl.errors import FormatError
-from spikeldl.limits import MAX_DEPTH, MAX_FEATURES, MAX_LABELS, MAX_STEPS, MAX_WIDTH, check_limit
+from spikeldl.limits import (
+    MAX_DEPTH,
+    MAX_FEATURES,
+    MAX_INPUTS,
+    MAX_LABELS,
+    MAX_STEPS,
+    MAX_WIDTH,
+    check_limit,
+)
 from spikeldl.schema import Schema
 
 # Features become levels from 0 to here. With 7 bits, no CPU's byte dot product saturates.
 TOP_LEVEL = 127
+# A projection's output is a level too, which stands for zero here.
+PROJECTED_MEAN = 64
 # The event engine skips a silent block of this many neighbouring neurons as one.
 BLOCK = 4
 # Added to every label by Lnf, which as printed gives the smallest label exactly zero.
@@ -55,10 +65,12 @@ class Affine:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Maps each raw feature x to a level in [0, TOP_LEVEL]. Every field has shape (P,).
+    """Maps P raw features to I ≥ P inputs, each a level in [0, TOP_LEVEL]. Fields are (I,).
 
-    With t = (x − centre)·scale, the level is clip(t / (1 + bend·|t|) + zero, 0, TOP_LEVEL).
-    `bend` compresses heavy tails. A spiking network rounds the level to an integer. The first
+    Input i reads the feature x = `source[i]`. The first P read one feature each, in order; the
+    rest give a feature further inputs, for a tail, a cluster, a category or a gap. With
+    t = (x − centre)·scale, the level is clip(t / (1 + bend·|t|) + zero, 0, TOP_LEVEL), or `gap`
+    where x is NaN. `bend` compresses heavy tails. Integer networks round the level. The first
     layer sees level − `mean`. Inference is fastest where `bend` and `zero` are 0 throughout.
     """
 
@@ -67,11 +79,31 @@ class Encoding:
     bend: np.ndarray
     zero: np.ndarray
     mean: np.ndarray
+    source: np.ndarray = field(default_factory=lambda: np.empty(0))  # Empty: one input a feature.
+    gap: np.ndarray = field(default_factory=lambda: np.empty(0))  # Empty: all 0.
 
     def __post_init__(self) -> None:
-        for name in ("centre", "scale", "bend", "zero", "mean"):
-            _hold(self, name, np.size(self.centre))
+        size = np.size(self.centre)
+        if not np.size(self.gap):
+            object.__setattr__(self, "gap", np.zeros(size))
+        for name in ("centre", "scale", "bend", "zero", "mean", "gap"):
+            _hold(self, name, size)
+        source = np.asarray(self.source if np.size(self.source) else np.arange(size))
+        require(source.shape == (size,) and source.dtype.kind == "i", "source lists no features")
+        require(size and 0 <= source.min() <= source.max() < size, "an input reads no feature")
+        object.__setattr__(self, "source", source.astype(np.int32))
+        own = np.arange(self.n_features)
+        require(np.array_equal(source[: len(own)], own), "a feature has no input of its own")
         require((self.bend >= 0).all(), "bend is negative")
+        require(np.isin(self.gap, np.arange(TOP_LEVEL + 1)).all(), "gap holds no level")
+
+    @property
+    def n_features(self) -> int:
+        return int(self.source.max()) + 1
+
+    @property
+    def n_inputs(self) -> int:
+        return self.source.size
 
     @property
     def is_linear(self) -> bool:
@@ -98,15 +130,15 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """The lookup and self-attention, with all their constant products folded into `projection`.
+    """The lookup and self-attention, with all their constant products folded into `readout`.
 
-    Reshaped to (2·key_width + 2, L), the projection's output holds the queries (already divided
+    Reshaped to (2·key_width + 2, L), the readout's output holds the queries (already divided
     by √key_width), the keys, one value per label and one direct term per label. Label l scores
     direct[l] + Σ_k softmax_k(query[l]·key[k])·value[k]. With `key_width` 0 there is no attention
-    and the projection gives the L scores itself. `output` turns scores into a distribution.
+    and the readout gives the L scores itself. `output` turns scores into a distribution.
     """
 
-    projection: Affine
+    readout: Affine
     key_width: int
     output: str = "softmax"
     matrix: Affine | None = None  # The label distribution matrix, as (L, n_points) row by row.
@@ -114,18 +146,18 @@ class Head:
     def __post_init__(self) -> None:
         require(self.output in OUTPUTS, f"the output is {self.output!r}, not one of {OUTPUTS}")
         require(isinstance(self.key_width, int) and self.key_width >= 0, "key_width is no count")
-        require(self.projection.n_out % head_rows(self.key_width) == 0, "the head is ragged")
+        require(self.readout.n_out % head_rows(self.key_width) == 0, "the head is ragged")
         if self.matrix is not None:
-            require(self.matrix.n_in == self.projection.n_in, "the matrix has another input")
+            require(self.matrix.n_in == self.readout.n_in, "the matrix has another input")
             require(self.matrix.n_out % self.n_labels == 0, "the matrix is ragged")
 
     @property
     def n_labels(self) -> int:
-        return self.projection.n_out // head_rows(self.key_width)
+        return self.readout.n_out // head_rows(self.key_width)
 
 
 def head_rows(key_width: int) -> int:
-    """Return how many numbers the folded projection gives for each label."""
+    """Return how many numbers the readout gives for each label."""
     return 2 * key_width + 2 if key_width else 1
 
 
@@ -135,6 +167,9 @@ class Network:
 
     Neurons start at half their threshold and reset by subtraction. A spiking network always runs
     with its weights on an 8-bit grid (see `integer`), whatever precision stores them.
+
+    A `projection` maps the centred levels to fewer numbers before the trunk. These are clipped to
+    the levels' range about `PROJECTED_MEAN`, and an integer network rounds them.
     """
 
     encoding: Encoding
@@ -142,7 +177,11 @@ class Network:
     head: Head
     schema: Schema
     n_steps: int | None = None
-    views: np.ndarray | None = None  # (n_steps, P) of 0 and 1: the features that each step sees.
+    views: np.ndarray | None = None  # (n_steps, I) of 0 and 1: the inputs that each step sees.
+    projection: Affine | None = None
+    # On training rows, the share that is not zero of the inputs, and of each trunk layer's output.
+    # It changes no answer: the compiler uses it to choose where skipping zeros pays.
+    densities: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         require(self.layers, "it has no layers")
@@ -150,25 +189,34 @@ class Network:
         check_limit("The network", self.n_features, MAX_FEATURES, "features")
         check_limit("The network", self.n_labels, MAX_LABELS, "labels")
         check_limit("A layer", max(self.widths), MAX_WIDTH, "neurons")
-        inputs = [layer.affine.n_in for layer in self.layers] + [self.head.projection.n_in]
-        require(inputs == [self.n_features, *self.widths], "its layers do not fit together")
+        inputs = [layer.affine.n_in for layer in self.layers] + [self.head.readout.n_in]
+        check_limit("The network", self.encoding.n_inputs, MAX_INPUTS, "inputs")
+        outputs = [self.encoding.n_inputs, *self.widths]
+        if self.projection is not None:
+            check_limit("The projection", self.projection.n_out, MAX_WIDTH, "outputs")
+            require(self.views is None, "it has both views and a projection")
+            inputs.insert(0, self.projection.n_in)
+            outputs.insert(1, self.projection.n_out)
+        require(inputs == outputs, "its layers do not fit together")
+        if self.densities is not None:
+            object.__setattr__(self, "densities", tuple(map(float, self.densities)))
+            require(len(self.densities) == len(self.layers) + 1, "densities do not match")
+        require(self.schema.fits(self.n_features), "its schema describes other features")
         for index, layer in enumerate(self.layers):
             if layer.shortcut is not None:
                 fits = index >= 2 and self.widths[index - 2] == self.widths[index]
                 require(fits, f"layer {index} has a shortcut but no layer to take it from")
         require(len(self.schema.label_names) == self.n_labels, "label names do not match")
-        names = self.schema.feature_names
-        require(names is None or len(names) == self.n_features, "feature names do not match")
         if self.n_steps is not None:
             require(isinstance(self.n_steps, int) and self.n_steps >= 1, "n_steps is no count")
             check_limit("The network", self.n_steps, MAX_STEPS, "steps")
         if self.views is not None:
-            _hold(self, "views", self.n_steps or 0, self.n_features)
+            _hold(self, "views", self.n_steps or 0, self.encoding.n_inputs)
             require(np.isin(self.views, (0, 1)).all(), "views are not masks of 0 and 1")
 
     @property
     def n_features(self) -> int:
-        return self.encoding.centre.size
+        return self.encoding.n_features
 
     @property
     def n_labels(self) -> int:

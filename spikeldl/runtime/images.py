@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from spikeldl.errors import DataError
-from spikeldl.runtime.onnx_engine import in_batches, open_session
+from spikeldl.runtime.engines.onnx import in_batches, open_session
 
 # The shorter side is scaled up before the centre is cut out, so a sliver would fill the memory.
 MAX_ASPECT_RATIO = 100

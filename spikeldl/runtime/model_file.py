@@ -6,8 +6,9 @@ from pathlib import Path
 from spikeldl.errors import FormatError
 from spikeldl.formats import PathLike
 from spikeldl.limits import MAX_MODEL_BYTES, check_limit
+from spikeldl.runs import files
+from spikeldl.runtime.engines.onnx import LOADING_ERRORS, open_session
 from spikeldl.runtime.info import METADATA_KEY, ModelInfo, damaged
-from spikeldl.runtime.onnx_engine import LOADING_ERRORS, open_session
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,9 @@ def read_model(path: PathLike) -> ModelFile:
     """Load and describe the file at `path`, refusing foreign, damaged and newer ones."""
     path = Path(path)
     if path.is_dir():
-        raise FormatError(f"{path} is a folder. Give a model file, such as {path / 'snn.onnx'}.")
+        raise FormatError(
+            f"{path} is a folder. Give a model file, such as {path / files.SNN_MODEL}."
+        )
     check_limit(str(path), path.stat().st_size, MAX_MODEL_BYTES, "bytes")
     content = path.read_bytes()
     try:

@@ -9,10 +9,10 @@ from spikeldl.data import check_features
 from spikeldl.errors import FormatError, SettingError
 from spikeldl.formats import PathLike
 from spikeldl.runtime.engines import ENGINES, Engine, cpu_engines, fastest, open_engine
+from spikeldl.runtime.engines.onnx import LOADING_ERRORS, OnnxEngine
 from spikeldl.runtime.images import check_pixels
 from spikeldl.runtime.info import damaged
 from spikeldl.runtime.model_file import read_model
-from spikeldl.runtime.onnx_engine import LOADING_ERRORS, OnnxEngine
 
 # `auto` times the engines on one row and on `_BATCH_ROWS`; calls from `_MANY_ROWS` up are batches.
 _BATCH_ROWS = 32

@@ -16,12 +16,12 @@ from spikeldl.formats import PathLike
 from spikeldl.limits import MAX_ROWS, check_limit
 from spikeldl.network import Network, simulate
 from spikeldl.schema import Schema
-from spikeldl.train.fitting import Fit
-from spikeldl.train.loop import choose_device, seed_of, seeded
+from spikeldl.train.fit.pipeline import Fit
+from spikeldl.train.fit.summary import summarise
+from spikeldl.train.fit.warm_start import load_start
 from spikeldl.train.losses import LOSSES
+from spikeldl.train.optim.loop import choose_device, seed_of, seeded
 from spikeldl.train.recipe import check_settings, make_recipe
-from spikeldl.train.summary import summarise
-from spikeldl.train.warm_start import load_start
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -101,7 +101,7 @@ class _IDREstimator(BaseEstimator):
             return
         self.network_, self.ann_network_, self.mlp_network_ = network, fit.final.ann, fit.final.mlp
         self.n_features_in_ = network.n_features
-        self.twins_, self.exam_ = fit.twins, fit.search.exam
+        self.holdout_, self.validation_ = fit.holdout, fit.search.validation
         self.summary_ = {"preset": self.preset, "seed": seed, **summarise(fit)}
 
 
@@ -130,7 +130,7 @@ class SpikingLDL(_IDREstimator):
     accuracy_budget: float = 0.03
 
     def fit_with_baseline(self, X: ArrayLike, D: ArrayLike, schema: Schema | None = None) -> Self:
-        """As `fit`, and train an MLP of the same shape on the same lessons, as `mlp_network_`."""
+        """As `fit`, and train an MLP of the same shape on the same rows, as `mlp_network_`."""
         return self._fit(X, D, schema, baseline=True)
 
 

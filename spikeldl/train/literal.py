@@ -10,15 +10,15 @@ from torch import Tensor, nn
 from torch.nn.functional import grid_sample, linear
 
 from spikeldl.schema import Schema
-from spikeldl.train.encoding import fit_encoding, to_levels
-from spikeldl.train.head import AttentionHead, lnf
-from spikeldl.train.lessons import Lessons
-from spikeldl.train.lookup import Lookup
-from spikeldl.train.loop import Plan, fast_products, train
-from spikeldl.train.model import IDR
-from spikeldl.train.objective import Objective
+from spikeldl.train.fit.trainer import Trainer
+from spikeldl.train.fit.training_set import TrainingSet
+from spikeldl.train.model.encoding import fit_encoding, to_levels
+from spikeldl.train.model.head import AttentionHead, lnf
+from spikeldl.train.model.idr import IDR
+from spikeldl.train.model.lookup import Lookup
+from spikeldl.train.model.objective import Objective
+from spikeldl.train.optim.loop import Plan, fast_products, train
 from spikeldl.train.recipe import make_recipe
-from spikeldl.train.school import School
 
 
 class LiteralHead(AttentionHead):
@@ -53,11 +53,11 @@ def paper_epoch(X: np.ndarray, D: np.ndarray, *, literal: bool) -> Callable[[], 
 
     Only the head differs: both use the same loop, losses and precision.
     """
-    school, model = _paper_model(X, D, {})
-    model, recipe = make_literal(model) if literal else model, school.recipe
+    trainer, model = _paper_model(X, D, {})
+    model, recipe = make_literal(model) if literal else model, trainer.recipe
     objective = Objective(recipe, recipe.shapes[0][0], np.zeros((0, D.shape[1])))
-    lessons = Lessons(to_levels(school.encoding, X), D, len(X), is_real=True)
-    batch_loss = school.batch_loss(model, objective, lessons)
+    training_set = TrainingSet(to_levels(trainer.encoding, X), D, len(X), is_real=True)
+    batch_loss = trainer.batch_loss(model, objective, training_set)
     plan = Plan(1, recipe.batch_size, recipe.learning_rate, recipe.weight_decay)
     return fast_products()(lambda: train(model, batch_loss, len(X), plan))
 
@@ -89,8 +89,8 @@ class _DistributionOnly(nn.Module):
         return self.model(features).distribution
 
 
-def _paper_model(X: np.ndarray, D: np.ndarray, settings: dict) -> tuple[School, IDR]:
+def _paper_model(X: np.ndarray, D: np.ndarray, settings: dict) -> tuple[Trainer, IDR]:
     recipe = make_recipe({"preset": "paper", **settings}, len(X), X.shape[1], D.shape[1])
     encoding = fit_encoding(X)
-    school = School(recipe, Schema.unnamed(D.shape[1]), encoding, X, D)
-    return school, school.new_model(*recipe.shapes[0], recipe.graph)
+    trainer = Trainer(recipe, Schema.unnamed(D.shape[1]), encoding, X, D)
+    return trainer, trainer.new_model(*recipe.shapes[0], recipe.graph)

@@ -25,8 +25,8 @@ STEPS = (7, 15, 31, 63)
 _WIDEST_FOR_MUON = 384
 
 # Beyond this many labelled rows a net learns more from the rows than from a teacher.
-_MOST_TAUGHT_ROWS = 50_000
-_FEWEST_TAUGHT_EPOCHS = 10
+_MOST_DISTILLED_ROWS = 50_000
+_FEWEST_DISTILLED_EPOCHS = 10
 _FEWEST_MASKED_FEATURES = 32
 # Attention costs L² a row.
 _MOST_ATTENDING_LABELS = 128
@@ -167,8 +167,8 @@ def _auto(n_rows: int, n_features: int, n_labels: int, given: dict[str, Any]) ->
     distil = given.get("distil")
     if distil is None:
         # A short run could not absorb a teacher's answers, and only real rows are augmented.
-        long_enough = given.get("epochs", math.inf) >= _FEWEST_TAUGHT_EPOCHS
-        distil = long_enough and "augment" not in given and n_rows <= _MOST_TAUGHT_ROWS
+        long_enough = given.get("epochs", math.inf) >= _FEWEST_DISTILLED_EPOCHS
+        distil = long_enough and "augment" not in given and n_rows <= _MOST_DISTILLED_ROWS
     # Few features cannot stand in for a masked one.
     augment = "masked" if n_features >= _FEWEST_MASKED_FEATURES else "mixup"
     is_wide = given.get("width", 0) > _WIDEST_FOR_MUON
@@ -177,11 +177,15 @@ def _auto(n_rows: int, n_features: int, n_labels: int, given: dict[str, Any]) ->
         steps=STEPS,
         subtask_counts=(0, 10) if 2 < n_labels <= _MOST_ATTENDING_LABELS else (0,),
         epochs=(80 if is_wide else 100) if distil else min(60, max(1, 1_000_000 // n_rows)),
-        batch_size=1_024 if n_rows > _MOST_TAUGHT_ROWS else 512 if distil and not is_wide else 256,
+        batch_size=1_024
+        if n_rows > _MOST_DISTILLED_ROWS
+        else 512
+        if distil and not is_wide
+        else 256,
         learning_rate=1 / given["width"] if is_wide else 1e-2,
         weight_decay=0.2 if distil else 0.05,
         distil=distil,
-        augment=augment if n_rows <= _MOST_TAUGHT_ROWS else "none",
+        augment=augment if n_rows <= _MOST_DISTILLED_ROWS else "none",
         graph="correlation",
         key_width=2 if n_labels <= _MOST_ATTENDING_LABELS else 0,
         n_points=min(2 * n_labels, 16),

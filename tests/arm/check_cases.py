@@ -11,7 +11,7 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from spikeldl.runtime import Predictor, read_info
-from spikeldl.runtime.event import kernel_assembly
+from spikeldl.runtime.engines.event import kernel_assembly
 
 # Spikes are exact, so only float32 rounding is left. One wrong spike moves about 1e-3.
 ROUNDING = 5e-6

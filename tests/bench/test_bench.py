@@ -15,18 +15,18 @@ from run_folders import write_run
 
 from spikeldl import metrics
 from spikeldl.benchmarks.bench import bench
-from spikeldl.benchmarks.contenders import always_firing, export_contenders
-from spikeldl.benchmarks.protocol import Protocol
+from spikeldl.benchmarks.measure.contenders import always_firing, export_contenders
+from spikeldl.benchmarks.measure.protocol import Protocol
 from spikeldl.benchmarks.results import read_result
 from spikeldl.benchmarks.summary import Summary
-from spikeldl.benchmarks.trained import load_run
 from spikeldl.cli.main import main
 from spikeldl.devices.device import connect
-from spikeldl.devices.local import LocalTransport
 from spikeldl.devices.profiles import load_profile
+from spikeldl.devices.transports.local import LocalTransport
 from spikeldl.errors import DeviceError, MeterError, SettingError
 from spikeldl.export import export
 from spikeldl.network import load_network, measure_activity, simulate
+from spikeldl.runs.reading import load_run
 from spikeldl.runtime.worker import Worker
 from spikeldl.schema import Schema
 
@@ -95,7 +95,7 @@ def test_rows_without_all_their_labels_are_not_scored(tmp_path):
     rows = dict(np.load(path))
     rows["labels"][:10], rows["labels"][10, 2] = np.nan, np.nan
     np.savez(path, **rows)
-    assert load_run(tmp_path).run.n_scored_rows == 49
+    assert len(load_run(tmp_path).X) == 49
 
 
 def test_the_dense_snn_has_no_silent_neuron():

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 from scipy import stats
 from synthetic_results import COSTS, IDLE_W, measurement
 
-from spikeldl.benchmarks.energy import estimate_j
-from spikeldl.benchmarks.intervals import Interval, mean_interval, ratio_interval
-from spikeldl.benchmarks.protocol import Protocol, turns
+from spikeldl.benchmarks.measure.energy import estimate_j
+from spikeldl.benchmarks.measure.intervals import Interval, mean_interval, ratio_interval
+from spikeldl.benchmarks.measure.protocol import Protocol, turns
 from spikeldl.benchmarks.results import Trouble
 from spikeldl.benchmarks.summary import Summary
 

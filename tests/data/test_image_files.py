@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spikeldl.data.image_labels import load_image_labels
-from spikeldl.data.images import read_image
+from spikeldl.data.labels.image_labels import load_image_labels
+from spikeldl.data.readers.images import read_image
 from spikeldl.errors import DataError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from spikeldl.data import FileOptions, load_dataset, write_table
-from spikeldl.data.delimited import DelimitedTable
-from spikeldl.data.opening import open_table
+from spikeldl.data.readers.delimited import DelimitedTable
+from spikeldl.data.readers.opening import open_table
 from spikeldl.data.writing import format_columns
 from spikeldl.errors import SpikeLDLError
 

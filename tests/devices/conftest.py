@@ -9,7 +9,7 @@ from networks import random_network
 from ssh_server import running_server
 
 from spikeldl.devices.device import connect
-from spikeldl.devices.environment import ensure_runtime
+from spikeldl.devices.install.environment import ensure_runtime
 from spikeldl.devices.profiles import Profile
 from spikeldl.export import export
 

@@ -21,8 +21,8 @@ from ssh_server import Relay, make_key, processes_with, running_until, wait_unti
 from spikeldl.cli.main import main
 from spikeldl.devices import releases
 from spikeldl.devices.device import connect
-from spikeldl.devices.facts import gather_facts
-from spikeldl.devices.lock import locked
+from spikeldl.devices.install.facts import gather_facts
+from spikeldl.devices.install.lock import locked
 from spikeldl.devices.profiles import load_profile
 from spikeldl.export import export
 from spikeldl.runtime import Predictor, read_info
@@ -242,8 +242,8 @@ def test_deploys_take_turns_and_clear_what_a_power_cut_left(
 def test_only_a_silent_host_loses_the_lock(
     write_profile, device_directory, monkeypatch, renewal_s, is_kept
 ):
-    monkeypatch.setattr("spikeldl.devices.lock.LEASE_S", 1)
-    monkeypatch.setattr("spikeldl.devices.lock.RENEWAL_S", renewal_s)
+    monkeypatch.setattr("spikeldl.devices.install.lock.LEASE_S", 1)
+    monkeypatch.setattr("spikeldl.devices.install.lock.RENEWAL_S", renewal_s)
     with connect(load_profile(write_profile())) as device, locked(device, gather_facts(device)):
         wait_for_it = ["flock", "-w", "2" if is_kept else "30", device_directory / "lock", "true"]
         assert bool(subprocess.run(wait_for_it).returncode) == is_kept

@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 from spikeldl.cli.main import main
-from spikeldl.devices.facts import Facts, check_architecture, check_disk, check_python
-from spikeldl.devices.wheels import platform_tags, runtime_requirements
+from spikeldl.devices.install.facts import Facts, check_architecture, check_disk, check_python
+from spikeldl.devices.install.wheels import platform_tags, runtime_requirements
 
 PI = Facts("/usr/bin/python3", [3, 11], [], "Linux", "aarch64", 64, "2.36", 10**9, True)
 MAC = replace(PI, system="Darwin", machine="arm64", release="14.6.1")

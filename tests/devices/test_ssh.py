@@ -16,8 +16,8 @@ from ssh_server import Relay, make_key, processes_with, wait_until
 
 from spikeldl.devices.device import SshOptions, connect
 from spikeldl.devices.profiles import Profile
-from spikeldl.devices.ssh import SshTransport
-from spikeldl.devices.transport import shell
+from spikeldl.devices.transports.base import shell
+from spikeldl.devices.transports.ssh import SshTransport
 from spikeldl.errors import DeviceError, SettingError
 
 PI = Profile("test", transport="ssh")

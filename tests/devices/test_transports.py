@@ -10,7 +10,7 @@ from ssh_server import processes_with, wait_until
 
 from spikeldl.devices.device import connect
 from spikeldl.devices.profiles import Profile, load_profile
-from spikeldl.devices.transport import shell
+from spikeldl.devices.transports.base import shell
 from spikeldl.errors import DeviceError
 
 AWKWARD = ["a b", "it's", '"', "$HOME", "`id`", "; exit 9", "*", "", "new\nline", "é", "-n", "\\"]
@@ -77,7 +77,7 @@ def test_a_process_that_ignores_signals_and_input_still_ends_with_its_block(tran
 
 def test_a_sampler_that_cannot_be_signalled_ends_with_its_output(transport, monkeypatch):
     """So it is under sudo. Here it escapes into a process group of its own instead."""
-    monkeypatch.setattr("spikeldl.devices.transport.STOP_GRACE_S", 0.2)
+    monkeypatch.setattr("spikeldl.devices.transports.base.STOP_GRACE_S", 0.2)
     marker = secrets.token_hex(8)
     escape = "import os, sys; os.setsid(); os.execvp('sh', sys.argv[1:])"
     sampler = shell("for _ in $(seq 1200); do echo || exit; sleep 0.05; done", marker)
@@ -115,7 +115,7 @@ def test_an_upload_with_a_wrong_checksum_leaves_the_old_file(transport, tmp_path
 def test_a_local_process_dies_even_if_spikeldl_is_killed():
     marker = secrets.token_hex(8)
     script = (
-        "import sys, time; from spikeldl.devices.local import LocalTransport\n"
+        "import sys, time; from spikeldl.devices.transports.local import LocalTransport\n"
         "with LocalTransport().start(['sh', '-c', 'echo; sleep 600; :', sys.argv[1]]) as process:\n"
         "    print(process.read_line(30), flush=True); time.sleep(600)"
     )

@@ -9,10 +9,10 @@ import pytest
 import synthetic_logs as logs
 
 from spikeldl.devices.device import connect
-from spikeldl.devices.local import LocalTransport
 from spikeldl.devices.meters import find_meter, make_meter
 from spikeldl.devices.meters.sampling import clock_lead_s, sampling
 from spikeldl.devices.profiles import load_profile
+from spikeldl.devices.transports.local import LocalTransport
 from spikeldl.errors import MeterError, SettingError
 
 

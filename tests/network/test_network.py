@@ -16,13 +16,15 @@ from spikeldl.network import (
     Layer,
     Network,
     encode,
+    feature_range,
     load_network,
     measure_activity,
     save_network,
     simulate,
 )
+from spikeldl.network.integer import to_integers
 from spikeldl.network.simulation import fire, trunk_outputs
-from spikeldl.schema import Schema
+from spikeldl.schema import Column, Schema
 
 
 def paper_network():
@@ -78,6 +80,41 @@ def test_saved_network_gives_the_same_answers(tmp_path):
     loaded = load_network(tmp_path / "snn.npz")
     assert loaded.schema == network.schema
     assert np.array_equal(simulate(loaded, X, "stepwise"), simulate(network, X, "stepwise"))
+
+
+def test_a_feature_may_have_several_inputs_and_a_level_for_its_gaps():
+    zeros = np.zeros(4)
+    encoding = Encoding([0, 0, 127, 0], [1, 2, 1, 0], *[zeros] * 3, [0, 1, 0, 1], [0, 9, 0, 127])
+    levels = encode(encoding, np.array([[130, 4], [7, np.nan]]))
+    assert levels.tolist() == [[127, 8, 3, 0], [7, 9, 0, 127]]
+    assert feature_range(encoding).tolist() == [[0, 0], [254, 63.5]]
+
+
+@pytest.mark.parametrize("projection", [None, 8])
+def test_an_int8_mlp_answers_as_its_float_form_does(projection):
+    mlp, X = random_network(n_steps=None, projection=projection), random_rows(200)
+    gaps = np.abs(simulate(to_integers(mlp), X) - simulate(mlp, X))
+    # Seven-bit activations move a degree by a few thousandths.
+    assert 0 < gaps.mean() < 0.01 < 0.05 < simulate(mlp, X).std(axis=0).mean()
+
+
+def test_a_projection_categories_and_roles_are_saved(tmp_path):
+    network, X = random_network(projection=8, n_extra_inputs=3, gaps=(2,)), random_rows(9)
+    columns = (Column("site", "category", "it holds text"),)
+    schema = replace(network.schema, categories={1: ("north", "south")}, columns=columns)
+    network, X[0, 2] = replace(network, schema=schema, densities=[0.5] * 5), np.nan
+    save_network(network, tmp_path / "snn.npz")
+    loaded = load_network(tmp_path / "snn.npz")
+    assert (loaded.schema, loaded.densities) == (schema, (0.5,) * 5)
+    assert np.array_equal(simulate(loaded, X), simulate(network, X))
+
+
+def test_a_network_that_lost_an_array_is_refused(tmp_path):
+    path = tmp_path / "snn.npz"
+    save_network(random_network(), path)
+    path.write_bytes(path.read_bytes().replace(b"layer2.shortcut", b"layer2.shortcuu"))
+    with pytest.raises(FormatError, match="checksum"):
+        load_network(path)
 
 
 def test_truncated_and_foreign_files_are_refused(tmp_path):

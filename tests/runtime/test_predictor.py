@@ -103,7 +103,8 @@ def run_python(code, path, **environment):
 def test_second_process_loads_the_kernel_from_disk_and_no_torch(path):
     Predictor(path, "event")
     code = (
-        "Predictor(sys.argv[1], 'event'); from spikeldl.runtime.event.kernel import compiled; "
+        "Predictor(sys.argv[1], 'event'); "
+        "from spikeldl.runtime.engines.event.kernel import compiled; "
         "print(len(compiled(False).stats.cache_hits), 'torch' in sys.modules)"
     )
     assert run_python(code, path).split() == ["1", "False"]
@@ -115,7 +116,7 @@ def test_kernel_for_an_older_x86_passes_the_check_rows(path, tmp_path, features)
         pytest.skip("needs an x86 CPU")
     code = (
         "Predictor(sys.argv[1], 'event').verify(); "
-        "from spikeldl.runtime.event.cpu import INSTRUCTION_SET; print(INSTRUCTION_SET)"
+        "from spikeldl.runtime.engines.event.cpu import INSTRUCTION_SET; print(INSTRUCTION_SET)"
     )
     cpu = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
     found = run_python(code, path, NUMBA_CACHE_DIR=str(tmp_path), **cpu)

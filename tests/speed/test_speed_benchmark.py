@@ -3,9 +3,9 @@
 import numpy as np
 from networks import random_network, random_rows
 
-from spikeldl.benchmarks.speed.peers import mlp_forms, plain
-from spikeldl.benchmarks.speed.timing import median_call_s
 from spikeldl.network import simulate
+from tools.speed.peers import mlp_forms, plain
+from tools.speed.timing import median_call_s
 
 MLP, X = random_network(n_steps=None), random_rows(64)
 
@@ -20,7 +20,7 @@ def test_every_peer_computes_the_baseline(tmp_path):
 
 def test_plain_peer_keeps_the_shape_and_drops_attention_and_shortcuts():
     peer = plain(MLP)
-    assert (peer.widths, peer.head.projection.n_out) == (MLP.widths, MLP.n_labels)
+    assert (peer.widths, peer.head.readout.n_out) == (MLP.widths, MLP.n_labels)
     assert all(layer.shortcut is None for layer in peer.layers)
 
 

@@ -9,9 +9,9 @@ from spikingjelly.activation_based import neuron
 from spikeldl.network import Affine, Layer, encode, measure_activity, simulate
 from spikeldl.network.integer import on_grid
 from spikeldl.network.simulation import trunk_outputs
-from spikeldl.train.conversion import convert, converted_trunk, spikingjelly_predictor
 from spikeldl.train.recipe import MODES
-from spikeldl.train.sparsity import activity_penalty, drop_silent, gather_blocks, weights_read
+from spikeldl.train.spiking.conversion import convert, converted_trunk, spikingjelly_predictor
+from spikeldl.train.spiking.sparsity import activity_cost, drop_silent, gather_blocks, weights_read
 
 STEPS = 15
 
@@ -130,5 +130,5 @@ def test_silent_blocks_are_dropped_down_to_a_multiple_of_64():
 def test_penalty_prefers_spikes_that_share_a_block():
     together, apart = torch.zeros(2, 1, 8)
     together[0, [0, 1]] = apart[0, [0, 4]] = 1 / STEPS
-    (cheap, few), (dear, many) = (activity_penalty([rates], STEPS) for rates in (together, apart))
+    (cheap, few), (dear, many) = (activity_cost([rates], STEPS) for rates in (together, apart))
     assert cheap < dear and (few, many) == (0.5, 1.0)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from spikeldl.train.encoding import describe, fit_encoding, to_levels
+from spikeldl.train.model.encoding import describe, fit_encoding, to_levels
 
 RNG = np.random.default_rng(0)
 NORMAL = RNG.normal(size=500)

@@ -7,9 +7,9 @@ from sklearn.datasets import make_classification
 from spikeldl import metrics
 from spikeldl.cli.train_summary import describe_run
 from spikeldl.train import SpikingLDL
-from spikeldl.train.encoding import fit_encoding, to_levels
-from spikeldl.train.loop import seeded
-from spikeldl.train.teacher import invent_rows, search_teacher
+from spikeldl.train.model.encoding import fit_encoding, to_levels
+from spikeldl.train.optim.loop import seeded
+from spikeldl.train.teacher import select_teacher, synthetic_rows
 from spikeldl.train.teacher.groups import describe, find_groups
 from spikeldl.train.teacher.trial import Trial
 
@@ -22,7 +22,7 @@ HIDDEN = np.where(np.arange(600)[:, None] < N_LABELLED, D[:600], np.float32("nan
 
 def taught(levels, D):
     with seeded(0):
-        return search_teacher(levels, D, np.array_split(np.arange(N_LABELLED), 5))
+        return select_teacher(levels, D, np.array_split(np.arange(N_LABELLED), 5))
 
 
 def test_new_rows_are_given_the_centre_of_their_own_group():
@@ -73,7 +73,7 @@ def test_validation_rows_shape_only_the_refitted_groups():
 
 def test_every_second_invented_row_stays_in_its_group():
     with seeded(0):
-        rows = invent_rows(LEVELS, 1_000, find_groups(LEVELS))
+        rows = synthetic_rows(LEVELS, 1_000, find_groups(LEVELS))
     # These columns hardly vary within a group.
     centres = np.unique(TRUE_CENTRES[:, 4:], axis=0)
     gaps = np.abs(rows[:, None, 4:] - centres).mean(axis=2).min(axis=1)

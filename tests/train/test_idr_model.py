@@ -9,16 +9,16 @@ from scipy.stats import norm
 from spikeldl.network import simulate
 from spikeldl.network.simulation import trunk_outputs
 from spikeldl.schema import Schema
-from spikeldl.train.conversion import convert
-from spikeldl.train.encoding import fit_encoding, to_levels
-from spikeldl.train.head import lnf
+from spikeldl.train.fit.trainer import Trainer
 from spikeldl.train.literal import make_literal, paper_epoch, unfolded_onnx
-from spikeldl.train.lookup import Coordinates, label_graph
-from spikeldl.train.loop import seeded
-from spikeldl.train.model import Outputs
-from spikeldl.train.objective import Objective, gaussian_prior, mixup
+from spikeldl.train.model.encoding import fit_encoding, to_levels
+from spikeldl.train.model.head import lnf
+from spikeldl.train.model.idr import Outputs
+from spikeldl.train.model.lookup import Coordinates, label_graph
+from spikeldl.train.model.objective import Objective, gaussian_prior, mixup
+from spikeldl.train.optim.loop import seeded
 from spikeldl.train.recipe import make_recipe
-from spikeldl.train.school import School
+from spikeldl.train.spiking.conversion import convert
 
 X, D = learnable(64)
 ENCODING = fit_encoding(X)
@@ -29,20 +29,20 @@ X = LEVELS.numpy() / ENCODING.scale + ENCODING.centre
 
 def new_model(graph="correlation", **settings):
     recipe = make_recipe({"preset": "paper", **settings}, 64, 6, 4)
-    school = School(recipe, Schema.unnamed(4), ENCODING, X, D)
+    trainer = Trainer(recipe, Schema.unnamed(4), ENCODING, X, D)
     with seeded(0):
-        model = school.new_model(16, 5, graph)
+        model = trainer.new_model(16, 5, graph)
         for parameter in model.head.parameters():
             parameter.data += 0.05 * torch.randn_like(parameter)
         model.head.tokens.data *= 4
-    return school, model
+    return trainer, model
 
 
 @pytest.mark.parametrize("output", ["softmax", "lnf"])
 @pytest.mark.parametrize("key_width", [0, 3])
 def test_folded_network_equals_the_literal_model_with_grid_sample(output, key_width):
-    school, model = new_model(output=output, key_width=key_width)
-    network = model.fold(school.schema, LEVELS)
+    trainer, model = new_model(output=output, key_width=key_width)
+    network = model.fold(trainer.schema, LEVELS)
     with torch.no_grad():
         literal = make_literal(model)(LEVELS)
     assert literal.distribution.std(0).min() > 0.01
@@ -65,16 +65,16 @@ def test_looking_up_cells_gives_the_gradients_of_grid_sample():
 
 @pytest.mark.parametrize("views", [None, np.arange(90).reshape(15, 6) % 7 > 0])
 def test_training_runs_a_spiking_network_as_it_is_deployed(views):
-    school, model = new_model(output="softmax")
-    snn = convert(model.fold(school.schema, LEVELS), X, views=views)
-    unfolded = school.unfold(snn)
+    trainer, model = new_model(output="softmax")
+    snn = convert(model.fold(trainer.schema, LEVELS), X, views=views)
+    unfolded = trainer.unfold(snn)
     with torch.no_grad():
         outputs = unfolded(LEVELS)
     for rates, counts in zip(outputs.layers, trunk_outputs(snn, X), strict=True):
         # A charge within float32 rounding of a whole number may fall on either side.
         assert np.mean(np.rint(15 * rates.numpy()) != counts) < 0.005
     assert np.abs(outputs.distribution.numpy() - simulate(snn, X)).mean() < 1e-4
-    again = unfolded.fold(school.schema, LEVELS)
+    again = unfolded.fold(trainer.schema, LEVELS)
     assert np.abs(simulate(again, X) - simulate(snn, X)).mean() < 1e-4
 
 

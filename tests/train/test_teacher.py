@@ -6,10 +6,10 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import pairwise_distances
 
 from spikeldl import metrics
-from spikeldl.train.encoding import fit_encoding, to_levels
-from spikeldl.train.exam import make_folds, observed_kl
-from spikeldl.train.loop import seeded
-from spikeldl.train.teacher import Teacher, TeacherSearch, invent_rows, search_teacher
+from spikeldl.train.fit.validation import make_folds, observed_kl
+from spikeldl.train.model.encoding import fit_encoding, to_levels
+from spikeldl.train.optim.loop import seeded
+from spikeldl.train.teacher import Teacher, TeacherSelection, select_teacher, synthetic_rows
 from spikeldl.train.teacher.kernels import fit_kernels
 from spikeldl.train.teacher.members import fit_trees
 
@@ -54,7 +54,7 @@ def test_the_first_teacher_never_saw_the_first_fold_and_the_refit_did():
     X[:20], D[:20] = 3 + 0.1 * rng.normal(size=(20, 2)), [0, 0, 0, 1]
     levels, folds = as_levels(X), np.array_split(np.arange(200), 4)
     with seeded(0):
-        search = search_teacher(levels, D, folds)
+        search = select_teacher(levels, D, folds)
         before, after = search.teacher.predict(levels), search.refit().predict(levels)
     assert before[:20, 3].max() < 0.6 < after[:20, 3].min()
 
@@ -64,7 +64,7 @@ def test_the_refit_averages_several_nets():
     levels = as_levels(X)
     teacher = Teacher({}, {"net": torch.ones(1)}, torch.tensor(D.mean(axis=0)), 1.0)
     with seeded(0):
-        refitted = TeacherSearch(teacher, [], levels, np.arange(100), D).refit()
+        refitted = TeacherSelection(teacher, [], levels, np.arange(100), D).refit()
     singles = [metrics.kl(D, Q) for Q in refitted.members["net"](levels)]
     assert len(singles) == 4 and metrics.kl(D, refitted.predict(levels)) < np.mean(singles) < 0.02
 
@@ -73,7 +73,7 @@ def test_invented_rows_keep_sparse_columns_sparse_and_move_dense_ones():
     rng = np.random.default_rng(0)
     levels = np.column_stack([127 * (rng.random(200) < 0.1), rng.integers(20, 40, (200, 2)) * 2])
     with seeded(0):
-        rows = invent_rows(levels.astype(np.uint8), 5_000)
+        rows = synthetic_rows(levels.astype(np.uint8), 5_000)
     assert set(rows[:, 0]) == {0, 127} and (rows[:, 1] % 2).any()
     np.testing.assert_allclose(rows.mean(axis=0), levels.mean(axis=0), atol=1.5)
 

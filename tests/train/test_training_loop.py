@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from spikeldl.errors import SettingError
-from spikeldl.train.loop import Plan, choose_device, seeded, train
+from spikeldl.train.optim.loop import Plan, choose_device, seeded, train
 
 
 def walk(validate, plan, interrupt_at=None, **options):

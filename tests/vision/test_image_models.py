@@ -15,7 +15,7 @@ from PIL import ExifTags, Image
 from sklearn.datasets import load_sample_image
 
 from spikeldl.cli.main import main
-from spikeldl.data.images import read_image
+from spikeldl.data.readers.images import read_image
 from spikeldl.errors import DataError, SettingError
 from spikeldl.network import load_network, simulate
 from spikeldl.runtime import Predictor

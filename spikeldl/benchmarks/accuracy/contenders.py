@@ -46,7 +46,7 @@ class Hiding:
 
 
 @dataclass(frozen=True, eq=False)
-class Contender:
+class MethodSpec:
     title: str  # As the user wrote it.
     name: str
     estimator: BaseEstimator
@@ -59,7 +59,7 @@ class Contender:
         return self.name in ENHANCERS
 
 
-def make_contender(text: str, training: dict[str, Any] | None = None, **hiding: Any) -> Contender:
+def make_contender(text: str, training: dict[str, Any] | None = None, **hiding: Any) -> MethodSpec:
     """Build `NAME:setting=value,...`, whose settings win over `hiding` and over `training`.
 
     `training` holds keywords of `SpikingLDL`. It applies to snn, ann and mlp only.
@@ -75,7 +75,7 @@ def make_contender(text: str, training: dict[str, Any] | None = None, **hiding: 
         estimator = make_method(name, **settings)
     if name in ENHANCERS and hidden != Hiding():
         raise SettingError(f"{name} needs every label. Do not hide labels from it.")
-    return Contender(text, name, estimator, hidden, export_options, "random_state" in settings)
+    return MethodSpec(text, name, estimator, hidden, export_options, "random_state" in settings)
 
 
 def _exported_estimator(
@@ -83,7 +83,7 @@ def _exported_estimator(
 ) -> BaseEstimator:
     """Check every setting now, and not after minutes of other folds. This loads torch and onnx."""
     from spikeldl.export import PRECISIONS
-    from spikeldl.train.warm_start import load_start
+    from spikeldl.train.fit.warm_start import load_start
 
     for key, choices in (("precision", PRECISIONS), ("schedule", SCHEDULES)):
         look_up(dict.fromkeys(choices), export_options.get(key, choices[0]), key)

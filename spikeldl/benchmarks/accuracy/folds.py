@@ -16,7 +16,7 @@ from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
 from spikeldl import metrics
-from spikeldl.benchmarks.accuracy.contenders import EXPORTED, Contender, Hiding
+from spikeldl.benchmarks.accuracy.contenders import EXPORTED, Hiding, MethodSpec
 from spikeldl.data import Dataset
 from spikeldl.errors import DataError, SettingError, SpikeLDLError
 from spikeldl.train.methods.logical import to_logical
@@ -52,13 +52,13 @@ class Splits:
 @dataclass(frozen=True, eq=False)
 class Fold:
     dataset: Dataset
-    contender: Contender
+    contender: MethodSpec
     n_folds: int  # 1 for label enhancement, which recovers the rows that it is given.
     index: int
     seed: int
 
 
-def plan_folds(dataset: Dataset, contender: Contender, splits: Splits) -> list[Fold]:
+def plan_folds(dataset: Dataset, contender: MethodSpec, splits: Splits) -> list[Fold]:
     """Return the folds of one method on one data set."""
     n_folds, first = (1, 1) if contender.enhances else (splits.n_folds, splits.first)
     if len(dataset.X) < n_folds:
@@ -126,7 +126,7 @@ def _recover(fold: Fold, estimator: BaseEstimator) -> tuple[np.ndarray, np.ndarr
     return D, recovered, time.process_time() - start
 
 
-def _through_file(contender: Contender, estimator: BaseEstimator, X: np.ndarray) -> np.ndarray:
+def _through_file(contender: MethodSpec, estimator: BaseEstimator, X: np.ndarray) -> np.ndarray:
     """Predict as a device would. Other methods should not wait for onnx to load."""
     from spikeldl.export import export
     from spikeldl.runtime import Predictor

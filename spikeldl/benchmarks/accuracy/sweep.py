@@ -10,7 +10,7 @@ import numpy as np
 from joblib import Parallel, cpu_count, delayed, parallel_config
 from tqdm import tqdm
 
-from spikeldl.benchmarks.accuracy.contenders import Contender, make_contender
+from spikeldl.benchmarks.accuracy.contenders import MethodSpec, make_contender
 from spikeldl.benchmarks.accuracy.folds import Fold, Scores, Splits, plan_folds, score_fold
 from spikeldl.benchmarks.accuracy.store import FoldStore
 from spikeldl.benchmarks.accuracy.summary import Result, choose_rivals, summarise
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 def evaluate(
     datasets: Sequence[Dataset],
-    methods: Sequence[str | Contender] = ("snn",),
+    methods: Sequence[str | MethodSpec] = ("snn",),
     splits: Splits | None = None,
     *,
     against: str | None = None,
@@ -78,7 +78,7 @@ def evaluate(
 
 
 def _check_sweep(
-    datasets: Sequence[Dataset], contenders: Sequence[Contender], n_jobs: int | None
+    datasets: Sequence[Dataset], contenders: Sequence[MethodSpec], n_jobs: int | None
 ) -> None:
     titles = {"data set": [d.name for d in datasets], "method": [c.title for c in contenders]}
     for kind, names in titles.items():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from spikeldl.benchmarks.protocol import PAPER_BATCH, PAPER_CALLS
+from spikeldl.benchmarks.measure.protocol import PAPER_BATCH, PAPER_CALLS
 from spikeldl.benchmarks.report.blocks import Block, Cell, Chapter, Row, Section, Table, Text
 from spikeldl.benchmarks.report.evidence import evidence_sections
 from spikeldl.benchmarks.report.verdict import cautions, error, verdict_section

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from spikeldl.benchmarks import energy
-from spikeldl.benchmarks.intervals import MARGIN
-from spikeldl.benchmarks.protocol import PAPER_BATCH, PAPER_CALLS
+from spikeldl.benchmarks.measure import energy
+from spikeldl.benchmarks.measure.intervals import MARGIN
+from spikeldl.benchmarks.measure.protocol import PAPER_BATCH, PAPER_CALLS
 from spikeldl.benchmarks.report import charts
 from spikeldl.benchmarks.report.blocks import Block, Cell, Points, Row, Section, Table, Text
 from spikeldl.benchmarks.report.verdict import backbone_share, controls

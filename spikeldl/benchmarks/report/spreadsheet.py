@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from spikeldl.benchmarks.intervals import Interval
+from spikeldl.benchmarks.measure.intervals import Interval
 from spikeldl.benchmarks.results import Name
 from spikeldl.benchmarks.summary import BASELINES, Quantity, Summary
 from spikeldl.data.writing import format_row

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from spikeldl.benchmarks.intervals import Interval
-from spikeldl.benchmarks.protocol import ENERGY_ROUNDS, ENERGY_WINDOW_S, GENE_SHAPE
+from spikeldl.benchmarks.measure.intervals import Interval
+from spikeldl.benchmarks.measure.protocol import ENERGY_ROUNDS, ENERGY_WINDOW_S, GENE_SHAPE
 from spikeldl.benchmarks.report.blocks import Block, Cell, Points, Section, Table, Text
 from spikeldl.benchmarks.report.wording import (
     PHRASES,

@@ -2,7 +2,7 @@
 
 import math
 
-from spikeldl.benchmarks.intervals import Interval
+from spikeldl.benchmarks.measure.intervals import Interval
 from spikeldl.benchmarks.report.blocks import Cell, Tone
 from spikeldl.benchmarks.results import Name
 

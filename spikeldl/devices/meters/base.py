@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from spikeldl.devices.meters.trace import PowerTrace
-from spikeldl.devices.transport import shell
+from spikeldl.devices.transports.base import shell
 from spikeldl.errors import MeterError, SettingError
 
 STAMP = re.compile(r"^[ \t]*@(\d{1,12}\.\d+)\s*?$", re.MULTILINE)

@@ -7,7 +7,7 @@ from itertools import pairwise
 from spikeldl.devices.meters.base import frames, polled
 from spikeldl.devices.meters.boards import VIDEO_GROUP_FIX
 from spikeldl.devices.meters.trace import Flag
-from spikeldl.devices.transport import Transport, shell
+from spikeldl.devices.transports.base import Transport, shell
 from spikeldl.errors import MeterError
 
 # Bits 0 to 3 say what holds now, and bits 16 to 19 what has held since the boot.

@@ -10,7 +10,7 @@ from spikeldl.devices.device import Device
 from spikeldl.devices.meters.base import STAMP, Meter
 from spikeldl.devices.meters.registry import METERS, make_meter
 from spikeldl.devices.meters.trace import PowerTrace, refuse_stall
-from spikeldl.devices.transport import Process, Transport, shell
+from spikeldl.devices.transports.base import Process, Transport, shell
 from spikeldl.errors import MeterError, SettingError
 
 INTERVAL_S = 0.1

@@ -7,7 +7,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.neighbors import KNeighborsRegressor
 
 from spikeldl.errors import DataError, SettingError
-from spikeldl.train.exam import mean_distribution
+from spikeldl.train.fit.validation import mean_distribution
 from spikeldl.train.methods.base import Method, lift_zeros
 from spikeldl.train.methods.scaling import Scaling
 

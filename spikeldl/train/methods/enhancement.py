@@ -16,13 +16,13 @@ from spikeldl import metrics
 from spikeldl.data import check_features
 from spikeldl.data.checks import check_rows, frame_columns
 from spikeldl.errors import SettingError
-from spikeldl.train.loop import seed_of, seeded
 from spikeldl.train.methods.averaging import AAkNN
 from spikeldl.train.methods.base import check_settings, checked_output
 from spikeldl.train.methods.kernel import gaussian
 from spikeldl.train.methods.logical import check_logical
 from spikeldl.train.methods.scaling import Scaling
 from spikeldl.train.methods.solvers import cluster, minimise
+from spikeldl.train.optim.loop import seed_of, seeded
 from spikeldl.train.subtasks import build_masks
 
 # LP and GLLE compare all pairs of rows. Beyond this many, they do so within random blocks.

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from spikeldl.train.loop import Plan, seed_of, seeded, train
 from spikeldl.train.losses import Loss, fill_unobserved, kl
 from spikeldl.train.methods.tensors import TensorMethod
 from spikeldl.train.methods.tuning import best_candidate
+from spikeldl.train.optim.loop import Plan, seed_of, seeded, train
 
 MAX_EPOCHS = 300
 # A step costs little more on this many rows than on one.

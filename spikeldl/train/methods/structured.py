@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from spikeldl.train.head import AttentionHead
-from spikeldl.train.lookup import FrozenLookup
 from spikeldl.train.losses import FLOOR, fill_unobserved, fill_with_mean, kl
 from spikeldl.train.methods.neural import Net, NeuralMethod, log_mean
 from spikeldl.train.methods.solvers import ridge_operator
+from spikeldl.train.model.head import AttentionHead
+from spikeldl.train.model.lookup import FrozenLookup
 
 # The share of the leaves' evidence that each batch replaces.
 _LEAF_RATE = 0.2

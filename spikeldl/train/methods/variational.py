@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
-from spikeldl.train.loop import Plan, train
 from spikeldl.train.methods.enhancement import Enhancer, shares
 from spikeldl.train.methods.neural import batch_rows
+from spikeldl.train.optim.loop import Plan, train
 from spikeldl.train.subtasks import SubtaskHead, build_masks
 
 

@@ -2,7 +2,7 @@
 
 from spikeldl.train.teacher.blend import Teacher
 from spikeldl.train.teacher.groups import Groups
-from spikeldl.train.teacher.rows import invent_rows
-from spikeldl.train.teacher.search import TeacherSearch, search_teacher
+from spikeldl.train.teacher.selection import TeacherSelection, select_teacher
+from spikeldl.train.teacher.synthetic_rows import synthetic_rows
 
-__all__ = ["Groups", "Teacher", "TeacherSearch", "invent_rows", "search_teacher"]
+__all__ = ["Groups", "Teacher", "TeacherSelection", "select_teacher", "synthetic_rows"]

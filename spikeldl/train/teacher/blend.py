@@ -49,22 +49,22 @@ def blend(
         stack = torch.cat(list(answers.values()))
         total, picks, sharpness = torch.zeros_like(D), Counter[tuple[str, int]](), 1.0
         for _ in range(_N_PICKS):
-            best = int(_surprise(_sharpen(total + stack, mean, sharpness), D).argmin())
+            best = int(_cross_entropy(_sharpen(total + stack, mean, sharpness), D).argmin())
             total += stack[best]
             picks[names[best]] += 1
             tries = torch.stack([_sharpen(total, mean, value) for value in sharpnesses])
-            sharpness = sharpnesses[int(_surprise(tries, D).argmin())]
+            sharpness = sharpnesses[int(_cross_entropy(tries, D).argmin())]
         weights = {
             name: torch.tensor([picks[name, index] / _N_PICKS for index in range(len(variants))])
             for name, variants in answers.items()
         }
         strong = {name: weight for name, weight in weights.items() if weight.sum() >= _LEAST_WEIGHT}
         if all(name in strong for name, _ in picks):
-            return strong, sharpness, float(_surprise(tries, D).min())
+            return strong, sharpness, float(_cross_entropy(tries, D).min())
         answers = {name: answers[name] for name in strong}
 
 
-def _surprise(Q: Tensor, D: Tensor) -> Tensor:
+def _cross_entropy(Q: Tensor, D: Tensor) -> Tensor:
     """Return each candidate's cross-entropy. A row's unobserved labels count as one."""
     known, hidden = D.nan_to_num(), D.isnan()
     total = -(known * (Q + 1e-9).log()).sum((1, 2))

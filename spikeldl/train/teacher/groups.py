@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from spikeldl.train.conditioning import fit_conditioner
+from spikeldl.train.model.conditioning import fit_conditioner
 
 _MOST_ROWS = 8_000
 _N_LINKS, _N_HOPS, _N_ROUNDS = 10, 4, 3

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spikeldl.train.conditioning import MOST_WHITENED, fit_conditioner
+from spikeldl.train.model.conditioning import MOST_WHITENED, fit_conditioner
 
 # The kernel is exact on a sample of rows, so its cost stops growing: fewer while all measures
 # are being compared.

@@ -10,10 +10,10 @@ from scipy.sparse import csr_array
 from sklearn.ensemble import ExtraTreesRegressor
 from torch import Tensor, nn
 
-from spikeldl.train.conditioning import fit_conditioner
-from spikeldl.train.loop import Plan, fast_products, train
 from spikeldl.train.losses import kl
-from spikeldl.train.trunk import Trunk
+from spikeldl.train.model.conditioning import fit_conditioner
+from spikeldl.train.model.trunk import Trunk
+from spikeldl.train.optim.loop import Plan, fast_products, train
 
 # Maps (n, P) levels to the (variants, n, L) degrees that its variants predict.
 Member = Callable[[np.ndarray], Tensor]

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spikeldl.train.clock import is_late
-from spikeldl.train.exam import observed_kl
-from spikeldl.train.loop import seeded
+from spikeldl.train.fit.validation import observed_kl
+from spikeldl.train.optim.clock import is_late
+from spikeldl.train.optim.loop import seeded
 from spikeldl.train.teacher.blend import Teacher, blend, normalise
 from spikeldl.train.teacher.groups import Groups, describe
 from spikeldl.train.teacher.kernels import fit_kernels
@@ -36,7 +36,7 @@ class Standing:
     teacher: Teacher  # Of the first fold's members.
     nets: list[Member]  # Of every fold.
     n_rows: int  # Answered so far.
-    surprise: float  # The cross-entropy, summed over those rows.
+    cross_entropy: float  # The cross-entropy, summed over those rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Trial:
             rival_rounds = self._cross_validate(None)
             with seeded(0):  # A rival that loses leaves no trace in the model.
                 rival = _until_comparable(rival_rounds)
-            if rival.n_rows == standing.n_rows and rival.surprise < standing.surprise:
+            if rival.n_rows == standing.n_rows and rival.cross_entropy < standing.cross_entropy:
                 rounds, standing = rival_rounds, rival
         return [standing, *rounds][-1]
 
@@ -82,10 +82,10 @@ class Trial:
             new = {name: normalise(ask(features[held]), mean) for name, ask in members.items()}
             answers = {n: torch.cat([answers[n], new[n]], 1) if answers else new[n] for n in new}
             rows = np.concatenate(judged[: number + 1])
-            weights, sharpness, surprise = blend(answers, self.observed[rows], mean)
+            weights, sharpness, cross_entropy = blend(answers, self.observed[rows], mean)
             chosen = {name: first[name] for name in weights}
             teacher = Teacher(chosen, weights, mean, sharpness, groups)
-            yield Standing(teacher, nets, len(rows), surprise)
+            yield Standing(teacher, nets, len(rows), cross_entropy)
             wanted = [name for name in answers if name != "net" or name in weights]
             # Nets are slow, so the more they weigh, the sooner the folds end.
             enough = _ENOUGH_ROWS / (1 + 10 * float(weights.get("net", 0)))

@@ -1,0 +1,1 @@
+"""Time the contenders on a device, with its meter sampling."""

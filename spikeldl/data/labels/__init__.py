@@ -1,0 +1,1 @@
+"""From what people record to label distributions."""

@@ -1,0 +1,216 @@
+"""Turn what people record (shares, counts, classes, ordered values) into distributions."""
+
+import logging
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spikeldl.data.checks import (
+    Places,
+    as_numbers,
+    check_degrees,
+    check_size,
+    first_cell,
+    frame_columns,
+    normalise_shares,
+)
+from spikeldl.data.names import quote_names, tidy
+from spikeldl.data.readers.cells import (
+    any_number,
+    find_decimal,
+    is_missing,
+    is_number,
+    parse_columns,
+)
+from spikeldl.data.readers.columnar import as_texts
+from spikeldl.errors import DataError, SettingError
+from spikeldl.limits import MAX_LABELS, check_limit
+from spikeldl.schema import Schema
+
+logger = logging.getLogger(__name__)
+
+LABEL_KINDS = ("shares", "counts", "classes", "ordered")
+# The head's cost grows with the square of the labels, and more bins hardly sharpen the mean.
+DEFAULT_BINS = 20
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What the labels hold. None means: tell from the values."""
+
+    kind: str | None = None
+    bins: int | None = None
+    spread: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in (None, *LABEL_KINDS):
+            raise SettingError(
+                f"Unknown label kind {self.kind!r}. Choose {', '.join(LABEL_KINDS)}."
+            )
+        if self.bins is not None or self.spread is not None:
+            if self.kind not in (None, "ordered"):
+                raise SettingError("--bins and --spread are for ordered values. Leave them out.")
+            object.__setattr__(self, "kind", "ordered")
+        if self.bins is not None and not 2 <= self.bins <= MAX_LABELS:
+            raise SettingError(f"--bins is {self.bins}. Give 2 to {MAX_LABELS:,}.")
+        if self.spread is not None and not 0 <= self.spread < np.inf:
+            raise SettingError(f"--spread is {self.spread}. Give 0 or more.")
+
+
+def make_labels(
+    y: Any, kind: str | None = None, *, bins: int | None = None, spread: float | None = None
+) -> tuple[np.ndarray, Schema]:
+    """Return float32 distributions, (n, L), and their schema, for `SpikingLDL.fit`.
+
+    Parameters
+    ----------
+    y
+        (n, L) shares, percentages or counts; or (n,) classes or ordered values. NaN, None and ""
+        mark missing labels, and come back as NaN.
+    kind
+        "shares", "counts", "classes" or "ordered", where the values do not show it.
+    bins, spread
+        For ordered values: the number of labels, and the Gaussian's standard deviation.
+    """
+    values = np.asarray(y)
+    if values.ndim not in (1, 2) or not values.size:
+        raise DataError(f"y has shape {values.shape}. Give one value or one row for each sample.")
+    places = Places("y", columns=frame_columns(y))
+    return to_distributions(values.reshape(len(values), -1), places, Meaning(kind, bins, spread))
+
+
+def to_distributions(
+    values: np.ndarray, places: Places, meaning: Meaning, *, votes: bool = False
+) -> tuple[np.ndarray, Schema]:
+    """Convert a matrix of labels, whose columns `places` may name. `votes` are pooled later."""
+    n_columns = values.shape[1]
+    if meaning.kind and (meaning.kind in ("classes", "ordered")) != (n_columns == 1):
+        raise DataError(
+            f"{places.source} has {n_columns} label column(s), which cannot hold {meaning.kind}. "
+            "Classes and ordered values take one column; shares and counts one for each label."
+        )
+    if n_columns > 1:
+        D = _from_degrees(check_degrees(as_numbers(values, places), places), places, meaning.kind)
+        names = [name for name in places.columns or () if isinstance(name, str)]
+        return D, Schema(tuple(names)) if len(names) == n_columns else Schema.unnamed(n_columns)
+    cells = as_texts(values[:, 0])
+    distinct = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
+    if len(distinct) < 2:
+        raise DataError(
+            f"{places.at(column=0)}: the labels take {len(distinct)} different value(s), which "
+            "leaves nothing to learn. Check --labels."
+        )
+    if (meaning.kind or _kind_of_column(distinct, places, votes)) == "classes":
+        return _from_classes(cells, distinct, places)
+    decimal = find_decimal([cells], places, trust_points=True) or "."
+    numbers = parse_columns([cells], places, decimal)[:, 0]
+    # Several people's ratings are a distribution already.
+    spread = 0.0 if votes and meaning.spread is None else meaning.spread
+    return _from_ordered(numbers, places, meaning.bins, spread)
+
+
+def _from_degrees(degrees: np.ndarray, places: Places, kind: str | None) -> np.ndarray:
+    missing, sums = np.isnan(degrees), np.nansum(degrees, axis=1)
+    if missing.all():
+        raise DataError(f"Every label in {places.source} is empty. Check --labels.")
+    complete = ~missing.any(axis=1)
+    totals = sums[complete] if complete.any() else sums.max(keepdims=True)
+    percent = np.mean(np.abs(totals - 100) <= 5) > 0.8
+    whole = ((degrees == np.rint(degrees)) | missing).all()
+    if kind is None and whole and not percent and sums.max() > 1:
+        logger.info("%s: the labels are whole numbers, and are read as counts.", places.source)
+        kind = "counts"
+    if kind != "counts":
+        remedy = (
+            "If they are counts or scores, give --label-kind counts to divide rows by their sum."
+        )
+        total = 100 if percent or np.median(totals) > 50 else 1
+        return normalise_shares(degrees, total, places, remedy)
+    if (gaps := missing & ~missing.all(axis=1, keepdims=True)).any():
+        raise DataError(
+            f"{places.at(*first_cell(gaps))}: a count is missing, so the row's total is unknown. "
+            "Write 0 for no votes, or leave all of the row's labels empty."
+        )
+    return (degrees / np.where(complete, sums, 1)[:, None]).astype(np.float32)
+
+
+def _kind_of_column(distinct: Sequence[str], places: Places, votes: bool) -> str:
+    # One slip of the keyboard must not turn a column of ages into classes.
+    if 2 * sum(map(is_number, distinct)) <= len(distinct) or len(distinct) == 2:
+        return "classes"
+    if any((any_number(cell) or 0) % 1 > 0 for cell in distinct):
+        return "ordered"
+    if votes:
+        return "classes"
+    raise DataError(
+        f"{places.at(column=0)}: whole numbers may be classes, or ordered values such as ages "
+        "and ratings. Say which with --label-kind classes or --label-kind ordered."
+    )
+
+
+def _from_classes(
+    cells: Sequence[str], distinct: Sequence[str], places: Places
+) -> tuple[np.ndarray, Schema]:
+    # Spreadsheets and pandas write class 3 as 3.0 once a cell is empty.
+    spelling = {
+        cell: cell.removesuffix(".0") if is_number(cell) else tidy(cell) for cell in distinct
+    }
+    names = sorted(set(spelling.values()))
+    if all(map(is_number, names)):
+        names.sort(key=lambda name: any_number(name) or 0)
+    check_limit(places.at(column=0), len(names), MAX_LABELS, "classes")
+    check_size(places.source, (len(cells), len(names)))
+    logger.info("%s: %d classes, %s.", places.source, len(names), quote_names(names))
+    folded = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names]
+    if alike := [name for name, key in zip(names, folded, strict=True) if folded.count(key) > 1]:
+        logger.warning("%s: %s count as different classes.", places.source, quote_names(alike))
+    index = {cell: names.index(name) for cell, name in spelling.items()}
+    rows = np.vstack([np.eye(len(names)), np.full(len(names), np.nan)]).astype(np.float32)
+    return rows[[index.get(cell, -1) for cell in cells]], Schema(tuple(names), task="classes")
+
+
+def _from_ordered(
+    values: np.ndarray, places: Places, bins: int | None, spread: float | None
+) -> tuple[np.ndarray, Schema]:
+    if np.isinf(values).any():
+        place = places.at(int(np.isinf(values).argmax()), 0)
+        raise DataError(f"{place}: the value is infinite. Correct it, or leave it empty.")
+    known = values[~np.isnan(values)]
+    low, high = known.min(), known.max()
+    if low == high:
+        raise DataError(f"{places.at(column=0)}: every value is {low:g}. Check --labels.")
+    if bins is None and not (known % 1).any():
+        stride = np.ceil((high - low) / (DEFAULT_BINS - 1))  # Whole values get whole labels.
+        bins = int(np.ceil((high - low) / stride)) + 1
+        high = low + stride * (bins - 1)
+    bins = bins or DEFAULT_BINS
+    check_size(places.source, (len(values), bins))
+    grid, step = np.linspace(low, high, bins, retstep=True)
+    D = spread_values((values - low) / step, bins, 1.0 if spread is None else spread / step)
+    digits = next(n for n in range(4, 18) if n == 17 or len({f"{v:.{n}g}" for v in grid}) == bins)
+    names = tuple(f"{value:.{digits}g}" for value in grid)
+    return D, Schema(names, task="ordered", label_values=tuple(grid))
+
+
+def spread_values(positions: np.ndarray, n_bins: int, width: float) -> np.ndarray:
+    """Return a Gaussian over bins 0, 1, … for each position, with that position as its mean.
+
+    A Gaussian that is cut off at an end has its mean pulled inwards, which would teach the model
+    that nobody is very young or very old. So its centre moves out until the mean is right.
+    """
+    grid = np.arange(n_bins)
+    if width < 0.3:  # Too narrow to reach more than the two nearest bins.
+        return np.maximum(1 - np.abs(positions[:, None] - grid), 0).astype(np.float32)
+
+    def gaussians(centres: np.ndarray) -> np.ndarray:
+        logits = (centres[:, None] - grid / 2) * grid / width**2
+        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    width = min(width, n_bins)
+    beyond = np.geomspace(1e-3, 20 * width**2, 2000)
+    centres = np.concatenate([-beyond[::-1], np.linspace(0, n_bins - 1, 4000), n_bins - 1 + beyond])
+    return gaussians(np.interp(positions, gaussians(centres) @ grid, centres)).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Find out what a device has, and put the runtime on it."""

@@ -1,5 +1,0 @@
-"""Devices over SSH, set up as the user's own `ssh` is."""
-
-from spikeldl.devices.ssh.transport import SshTransport
-
-__all__ = ["SshTransport"]

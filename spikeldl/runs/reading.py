@@ -1,0 +1,61 @@
+"""Read a run's folder: its networks, the holdout models, and the rows that those never saw."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from spikeldl.data import check_distributions, check_features
+from spikeldl.data.readers.arrays import open_arrays
+from spikeldl.errors import FormatError
+from spikeldl.formats import PathLike
+from spikeldl.network import Network, load_network
+from spikeldl.runs import files
+
+SCORED_ROWS = 2000
+_PARTS = (files.SNN, files.MLP, files.HOLDOUT_SNN, files.HOLDOUT_MLP, files.VALIDATION_ROWS)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A run's folder, read. Only the holdout models never trained on the rows."""
+
+    name: str
+    snn: Network
+    mlp: Network
+    holdout_snn: Network
+    holdout_mlp: Network
+    X: np.ndarray
+    D: np.ndarray
+    backbone: Path | None
+    synthetic: bool = False  # Trained on made-up rows, so its scores mean nothing.
+
+
+def load_run(folder: PathLike) -> Trained:
+    folder = Path(folder)
+    if missing := [part for part in _PARTS if not (folder / part).is_file()]:
+        raise FormatError(
+            f"There is no {folder / missing[0]}. Give the folder that `spikeldl train --out` wrote."
+        )
+    snn, mlp, holdout_snn, holdout_mlp = networks = [
+        load_network(folder / part) for part in _PARTS[:4]
+    ]
+    X, D = _held_out_rows(folder / _PARTS[4])
+    shapes = {(each.n_features, each.n_labels) for each in networks} | {(X.shape[1], D.shape[1])}
+    if len(shapes) > 1 or [bool(each.n_steps) for each in networks] != [True, False] * 2:
+        raise FormatError(f"The files in {folder} are not of one run. Train it again.")
+    backbone = folder / files.BACKBONE if snn.schema.backbone else None
+    if backbone and not backbone.is_file():
+        raise FormatError(f"This image run lacks {backbone}. Train it again.")
+    return Trained(folder.resolve().name, snn, mlp, holdout_snn, holdout_mlp, X, D, backbone)
+
+
+def _held_out_rows(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    with open_arrays(path) as arrays:
+        X, D = check_features(arrays.get("features")), arrays.get("labels")
+    labelled = np.flatnonzero(np.isfinite(check_distributions(D, allow_missing=True)).all(axis=1))
+    if len(X) != len(D) or not labelled.size:
+        raise FormatError(f"{path} has no rows with all their labels. Train the run again.")
+    # A file may be sorted by label, so its first rows are no fair sample.
+    chosen = np.random.default_rng(0).permutation(labelled)[:SCORED_ROWS]
+    return X[chosen], D[chosen]

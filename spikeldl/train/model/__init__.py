@@ -1,0 +1,1 @@
+"""The IDR net in torch, and the encoding of its inputs."""
