@@ -64,7 +64,7 @@ def _write(model: SpikingLDL, dataset: Dataset, folder: Path) -> dict[str, Any]:
         files.HOLDOUT_SNN: model.holdout_.snn,
         files.HOLDOUT_MLP: model.holdout_.mlp,
     }
-    (folder / "validation").mkdir(parents=True, exist_ok=True)
+    (folder / files.VALIDATION).mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
 
         def scratch(name: str) -> Path:
