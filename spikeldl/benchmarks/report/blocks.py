@@ -31,7 +31,7 @@ class Points:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     header: Sequence[str]
     rows: Sequence[Row]
     style: Literal["figures", "scorecard", "facts"] = "figures"
@@ -86,7 +86,7 @@ class Plot:
         return {mark.contender: mark.label for mark in (*self.dots, *self.bands)}
 
 
-Block = Text | Points | Table | Bars | Plot
+Block = Text | Points | ReportTable | Bars | Plot
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from spikeldl.benchmarks.measure.protocol import PAPER_BATCH, PAPER_CALLS
-from spikeldl.benchmarks.report.blocks import Block, Cell, Chapter, Row, Section, Table, Text
+from spikeldl.benchmarks.report.blocks import Block, Cell, Chapter, ReportTable, Row, Section, Text
 from spikeldl.benchmarks.report.evidence import evidence_sections
 from spikeldl.benchmarks.report.verdict import cautions, error, verdict_section
 from spikeldl.benchmarks.report.wording import (
@@ -77,10 +77,10 @@ def _overview(named: dict[str, Summary]) -> Chapter:
             )
     joules = [f"Energy, {LABELS[name]}" for name in compared]
     blocks: list[Block] = [
-        Table(
+        ReportTable(
             ["The SNN against the better MLP", "Energy", "Speed", "Accuracy"], verdicts, "scorecard"
         ),
-        Table(["Per inference", *joules, "SNN's time per call", "Meter"], costs),
+        ReportTable(["Per inference", *joules, "SNN's time per call", "Meter"], costs),
         Text(
             "Meters cover different parts of a device. Compare joules within a row, and between "
             "rows only where the meter is the same. Ranges are 95% intervals.",
@@ -98,7 +98,7 @@ def _claims(named: dict[str, Summary]) -> Chapter:
             f"of the Gene data set over {PAPER_CALLS} calls of {PAPER_BATCH} rows. They are the "
             "paper's claims, and were not measured here."
         ),
-        Table(["Device", "The paper's claim"], claims),
+        ReportTable(["Device", "The paper's claim"], claims),
     ]
     nearest = [
         [
@@ -113,5 +113,5 @@ def _claims(named: dict[str, Summary]) -> Chapter:
     if nearest:
         header = ["Measured here", f"against {PHRASES['mlp']}", f"{PAPER_CALLS} calls take"]
         note = "The paper runs its SNN step by step, and compares it with a float16 MLP."
-        blocks += [Table(header, nearest, "scorecard"), Text(note, "note")]
+        blocks += [ReportTable(header, nearest, "scorecard"), Text(note, "note")]
     return Chapter("What the paper claims", "", [Section("", blocks)])

@@ -6,7 +6,7 @@ from spikeldl.benchmarks.measure import energy
 from spikeldl.benchmarks.measure.intervals import MARGIN
 from spikeldl.benchmarks.measure.protocol import PAPER_BATCH, PAPER_CALLS
 from spikeldl.benchmarks.report import charts
-from spikeldl.benchmarks.report.blocks import Block, Cell, Points, Row, Section, Table, Text
+from spikeldl.benchmarks.report.blocks import Block, Cell, Points, ReportTable, Row, Section, Text
 from spikeldl.benchmarks.report.verdict import backbone_share, controls
 from spikeldl.benchmarks.report.wording import (
     LABELS,
@@ -92,7 +92,7 @@ def _energy(summary: Summary) -> Iterator[Block]:
         "Power": ("power_w", "W"),
         "Idle power": ("idle_w", "W"),
     }
-    yield Table(
+    yield ReportTable(
         ["Per inference", *columns, "Rounds"],
         [
             [
@@ -106,7 +106,7 @@ def _energy(summary: Summary) -> Iterator[Block]:
             for name, batch in _cases(measurement)
         ],
     )
-    yield Table(
+    yield ReportTable(
         ["The SNN, above idle", *(f"against {LABELS[name]}" for name in summary.baselines)],
         [
             [
@@ -132,7 +132,7 @@ def _speed(summary: Summary) -> Iterator[Block]:
         "Time for one call: each round's median, averaged. Shorter is better. Whiskers are 95% "
         "intervals.",
     )
-    yield Table(
+    yield ReportTable(
         ["Per call", "Engine", "50th percentile", "90th", "99th", "CPU time"],
         [
             [
@@ -162,7 +162,7 @@ def _attribution(summary: Summary) -> Iterator[Block]:
         return change(summary.ratio(name, before, batch, "total_j"), "energy")
 
     folding = Cell("Folding", "Every contender is folded, so none of the gain shown is owed to it.")
-    yield Table(
+    yield ReportTable(
         ["Step", *(f"{kind}, {rows(batch)}" for kind, batch in columns)],
         [
             [folding, *(Cell("same for all", tone="quiet") for _ in columns)],
@@ -208,7 +208,7 @@ def _backbone(summary: Summary) -> Iterator[Block]:
         "Backbone's share",
         "SNN against MLP, with it",
     ]
-    yield Table(header, table)
+    yield ReportTable(header, table)
 
 
 def _accuracy(summary: Summary) -> Iterator[Block]:
@@ -222,7 +222,7 @@ def _accuracy(summary: Summary) -> Iterator[Block]:
     )
     if plot := charts.error_against_cost(summary):
         yield plot
-    yield Table(
+    yield ReportTable(
         ["Model", *(_SCORES[name] for name in shown)],
         [[LABELS[name], *(f"{each.scores[key]:.4f}" for key in shown)] for name, each in models],
     )
@@ -245,7 +245,7 @@ def _work(measurement: Measurement) -> Iterator[Block]:
             ]
         )
     header = ["Model", "File", "Memory", "Active neurons", "Spikes", "Synaptic operations"]
-    yield Table([*header, "Multiply-adds"], table)
+    yield ReportTable([*header, "Multiply-adds"], table)
     yield Text(
         "Counts are means for one row. A synaptic operation is one spike reaching one weight. "
         "Memory is the peak of the whole process: Python, the libraries and every engine it tried. "
@@ -263,7 +263,7 @@ def _estimate(measurement: Measurement) -> Iterator[Block]:
     table = [
         [LABELS[n], amount(energy.estimate_j(model), "J")] for n, model in _models(measurement)
     ]
-    yield Table(["Model", "Estimated energy per inference"], table)
+    yield ReportTable(["Model", "Estimated energy per inference"], table)
     add, multiply, in_float = (
         f"{each_j * 1e12:g} pJ"
         for each_j in (energy.ADD_INT32_J, energy.MULTIPLY_INT8_J, energy.MULTIPLY_ADD_FLOAT32_J)
@@ -305,4 +305,6 @@ def _method(summary: Summary) -> Iterator[Block]:
     yield Points("", steps)
     facts = {"Started": measurement.started, "Profile": measurement.profile}
     files = {f"SHA-256, {LABELS[n]}": each.sha256 for n, each in measurement.contenders.items()}
-    yield Table(["Item", "Value"], list((facts | measurement.environment | files).items()), "facts")
+    yield ReportTable(
+        ["Item", "Value"], list((facts | measurement.environment | files).items()), "facts"
+    )

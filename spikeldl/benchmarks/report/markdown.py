@@ -1,15 +1,10 @@
 """The report as Markdown. Its tables hold the figures that the HTML also draws."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from spikeldl.benchmarks.report.blocks import Block, Cell, Chapter, Points, Table, Text
-
-# Each match ends in a character to escape. These include what GitHub would turn into a link,
-# a mention, an emoji or a formula.
-_SPECIAL = re.compile(
-    r"[\\`*_\[\]<>|#&~!$@]|:(?=[/a-z_+-]|\d+:(?!\d))|www\.|^[-+=]|^\d+[.)](?= |$)", re.I
-)
+from spikeldl.benchmarks.markup import escape_markdown as escape
+from spikeldl.benchmarks.markup import markdown_row
+from spikeldl.benchmarks.report.blocks import Block, Cell, Chapter, Points, ReportTable, Text
 
 
 def render_markdown(title: str, chapters: Sequence[Chapter]) -> str:
@@ -23,23 +18,15 @@ def render_markdown(title: str, chapters: Sequence[Chapter]) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def escape(text: str) -> str:
-    return _SPECIAL.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", " ".join(text.split()))
-
-
 def _paragraphs(block: Block) -> Iterator[str]:
     if isinstance(block, Text):
         yield f"**{escape(block.text)}**" if block.style == "verdict" else escape(block.text)
     elif isinstance(block, Points):
         yield block.title and f"**{escape(block.title)}**"
         yield "\n".join(f"- {escape(item)}" for item in block.items)
-    elif isinstance(block, Table):
+    elif isinstance(block, ReportTable):
         lines = [map(escape, block.header), ["---"] * len(block.header)]
-        yield "\n".join(map(_row, [*lines, *(map(_cell, row) for row in block.cells)]))
-
-
-def _row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(cells)} |"
+        yield "\n".join(map(markdown_row, [*lines, *(map(_cell, row) for row in block.cells)]))
 
 
 def _cell(cell: Cell) -> str:

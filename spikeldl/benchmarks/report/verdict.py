@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from spikeldl.benchmarks.measure.intervals import Interval
 from spikeldl.benchmarks.measure.protocol import ENERGY_ROUNDS, ENERGY_WINDOW_S, GENE_SHAPE
-from spikeldl.benchmarks.report.blocks import Block, Cell, Points, Section, Table, Text
+from spikeldl.benchmarks.report.blocks import Block, Cell, Points, ReportTable, Section, Text
 from spikeldl.benchmarks.report.wording import (
     PHRASES,
     amount,
@@ -29,7 +29,7 @@ def verdict_section(summary: Summary) -> Section:
     if doubts := cautions(summary):
         blocks.append(Points("Read with care", doubts, "caution"))
     blocks += [
-        Table(header, [[subject, *cells] for subject, cells in card], "scorecard"),
+        ReportTable(header, [[subject, *cells] for subject, cells in card], "scorecard"),
         Text(
             "The SNN is the spiking model. The MLP is an ordinary network, trained on the same "
             "rows and stored as 8-bit integers or 16-bit floats. Ranges are 95% intervals.",
