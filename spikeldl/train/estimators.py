@@ -16,7 +16,7 @@ from spikeldl.formats import PathLike
 from spikeldl.limits import MAX_ROWS, check_limit
 from spikeldl.network import Network, simulate
 from spikeldl.schema import Schema
-from spikeldl.train.fit.pipeline import Fit
+from spikeldl.train.fit.pipeline import Fit, run_stages, salvage
 from spikeldl.train.fit.summary import summarise
 from spikeldl.train.fit.warm_start import load_start
 from spikeldl.train.losses import LOSSES
@@ -87,22 +87,40 @@ class _IDREstimator(BaseEstimator):
         check_rows(X, D, n_labelled)
         recipe = make_recipe(settings, n_labelled, X.shape[1], D.shape[1])
         seed = seed_of(self.random_state)
+        fit, is_interrupted = None, True
+        stages = run_stages(
+            X,
+            D,
+            schema,
+            recipe,
+            spiking=self._is_spiking,
+            baseline=baseline,
+            device=device,
+            progress=self.progress,
+            start=start,
+        )
         with seeded(seed):
-            fit = Fit(X, D, schema, recipe, device=device, progress=self.progress, start=start)
             try:
-                fit.run(spiking=self._is_spiking, baseline=baseline)
+                for fit in stages:  # noqa: B007 (the last one is kept)
+                    pass
+                is_interrupted = False
             finally:
-                self._keep(fit, seed)
+                if fit is not None:
+                    self._keep(fit, seed, is_interrupted)
         return self
 
-    def _keep(self, fit: Fit, seed: int) -> None:
-        network = fit.final.snn if self._is_spiking else fit.final.mlp
+    def _keep(self, fit: Fit, seed: int, is_interrupted: bool) -> None:
+        holdout, final = fit.holdout, fit.refitted if fit.refitted.ann else fit.holdout
+        if is_interrupted:
+            holdout, final = salvage(fit, spiking=self._is_spiking)
+        network = final.snn if self._is_spiking else final.mlp
         if network is None:
             return
-        self.network_, self.ann_network_, self.mlp_network_ = network, fit.final.ann, fit.final.mlp
+        self.network_, self.ann_network_, self.mlp_network_ = network, final.ann, final.mlp
         self.n_features_in_ = network.n_features
-        self.holdout_, self.validation_ = fit.holdout, fit.search.validation
-        self.summary_ = {"preset": self.preset, "seed": seed, **summarise(fit)}
+        self.holdout_, self.validation_ = holdout, fit.validation
+        summary = summarise(fit, holdout, final) | {"interrupted": is_interrupted}
+        self.summary_ = {"preset": self.preset, "seed": seed, **summary}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -53,8 +53,10 @@ class Recipe:
     l1_weight: float
     prior_weight: float
     perceptual_weight: float
-    # The paper's way: a constant rate, coordinates that keep learning, and no refit on all rows.
-    literal: bool
+    optimiser: str  # "muon" for the trunk, or "adamw" throughout.
+    rate_schedule: str  # "one-cycle", or "constant" with a soup of the best epochs.
+    freeze_coordinates: bool
+    refit: bool  # Whether the validation rows are used in a last training.
     early_stopping: bool = True
     loss: str = "kl"
     mode: str = "99.9%"
@@ -194,7 +196,10 @@ def _auto(n_rows: int, n_features: int, n_labels: int, given: dict[str, Any]) ->
         l1_weight=0.0,
         prior_weight=0.01,
         perceptual_weight=0.0,
-        literal=False,
+        optimiser="muon",
+        rate_schedule="one-cycle",
+        freeze_coordinates=True,
+        refit=True,
     )
 
 
@@ -222,6 +227,9 @@ def _paper(n_rows: int, n_features: int, n_labels: int) -> Recipe:
         l1_weight=1.0,
         prior_weight=0.08 if many_labels else 0.1,
         perceptual_weight=0.01 if many_labels else 0.0,
-        literal=True,
+        optimiser="adamw",
+        rate_schedule="constant",
+        freeze_coordinates=False,
+        refit=False,
         early_stopping=row.early_stopping,
     )

@@ -21,6 +21,7 @@ from spikeldl.train.model.idr import IDR
 from spikeldl.train.model.lookup import Coordinates, Lookup, label_graph
 from spikeldl.train.model.objective import Objective, mixup
 from spikeldl.train.model.trunk import Trunk
+from spikeldl.train.optim.clock import Clock
 from spikeldl.train.optim.loop import Plan, fast_products, train
 from spikeldl.train.recipe import VISIBLE_SHARE, Recipe
 from spikeldl.train.spiking.conversion import convert
@@ -41,7 +42,7 @@ _PATIENCE, _SOUP = 50, 5
 # The paper's rates, applied at once, silence a wide net for good. They rise by this each update.
 _RISE = 3e-5
 _TUNING_RATE, _FIRST_LAYER_PACE = 0.5, 0.5
-_LITERAL_TUNING = Plan(0, 256, learning_rate=5e-4, one_cycle=True)
+_PAPER_TUNING = Plan(0, 256, learning_rate=5e-4, one_cycle=True)
 _CHUNK_ROWS = 512
 
 
@@ -57,6 +58,7 @@ class Trainer:
     start: Network | None = None  # For a warm start.
     device: torch.device | str = "cpu"
     progress: bool = False
+    clock: Clock = field(default_factory=lambda: Clock(None))
     latest: Network | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -138,11 +140,11 @@ class Trainer:
         batch_loss = self.batch_loss(model, objective, training_set, penalty)
         plan = replace(self._plan(tuning), epochs=max(1, round(epochs)))
         n_rows = max(1, round(training_set.epoch_rows * epochs / plan.epochs))
-        with_muon = not (recipe.literal or recipe.is_wide)
+        with_muon = recipe.optimiser == "muon" and not recipe.is_wide
         title = "SNN" if model.trunk.n_steps else "ANN"
         try:
             with fast_products():
-                if isinstance(model.head.lookup, Lookup) and not recipe.literal:
+                if isinstance(model.head.lookup, Lookup) and recipe.freeze_coordinates:
                     warm_up = Plan(1, recipe.batch_size, min(plan.learning_rate, _WARM_UP_RATE))
                     n_early = min(n_rows, _WARM_UP_UPDATES * recipe.batch_size)
                     train(modules, batch_loss, n_early, warm_up, deadline=deadline)
@@ -201,10 +203,10 @@ class Trainer:
     def _plan(self, tuning: bool) -> Plan:
         recipe = self.recipe
         plan = Plan(0, recipe.batch_size, recipe.learning_rate, recipe.weight_decay, one_cycle=True)
-        if recipe.literal:
+        if recipe.rate_schedule == "constant":
             rise = round(plan.learning_rate / _RISE)
             constant = replace(plan, one_cycle=False, warm_up=rise, patience=_PATIENCE, soup=_SOUP)
-            return _LITERAL_TUNING if tuning else constant
+            return _PAPER_TUNING if tuning else constant
         return replace(plan, learning_rate=_TUNING_RATE * plan.learning_rate) if tuning else plan
 
     def _validation(self, model: IDR, validation: Validation) -> Callable[[], float]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikeldl.train.optim.clock import is_late
-from spikeldl.train.teacher import Groups, synthetic_rows
+from spikeldl.train.teacher import Groups, Teacher, synthetic_rows
 
 # Maps (n, P) levels to (n, L) distributions.
 Answers = Callable[[np.ndarray], np.ndarray]
@@ -16,6 +16,7 @@ _MOST_ROWS = 300_000
 _CHUNK_ROWS = 8_192
 # How often a student sees each invented row. Inventing more gains little.
 _PASSES = 3
+_DISTILLED_EPOCH_ROWS = 5_120
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,20 @@ class TrainingSet:
     D: np.ndarray  # (n, L). Only real rows can have NaN.
     epoch_rows: int
     is_real: bool
+
+
+def real_set(levels: np.ndarray, D: np.ndarray, rows: np.ndarray) -> TrainingSet:
+    """Return those of `rows` that have labels."""
+    rows = rows[~np.isnan(D).all(axis=1)[rows]]
+    return TrainingSet(levels[rows], D[rows], len(rows), is_real=True)
+
+
+def distillation_set(
+    teacher: Teacher, levels: np.ndarray, epochs: float, deadline: float | None
+) -> TrainingSet:
+    """Return synthetic rows with the teacher's answers."""
+    n_rows = _DISTILLED_EPOCH_ROWS
+    return synthetic_set(teacher.predict, levels, epochs, n_rows, deadline, teacher.groups)
 
 
 def synthetic_set(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from spikeldl.network import Network, simulate
 
@@ -10,6 +11,24 @@ _FLOOR = 1e-9
 # With this many validation rows, their labels count as much as the teacher's answers.
 _EVEN_ROWS = 1_000
 _MOST_ROWS = 4_000
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Row numbers. The first fold is held out for validation."""
+
+    labelled: np.ndarray
+    folds: list[np.ndarray]  # Places in `labelled`.
+    held: np.ndarray
+    known: np.ndarray  # The labelled rows that are not held.
+    kept: np.ndarray  # All rows that are not held.
+
+
+def hold_out(D: np.ndarray, n_folds: int) -> Split:
+    labelled = np.flatnonzero(~np.isnan(D).all(axis=1))
+    folds = make_folds(D[labelled], n_folds, torch.randperm(len(labelled)).numpy())
+    held, known = labelled[folds[0]], np.delete(labelled, folds[0])
+    return Split(labelled, folds, held, known, np.delete(np.arange(len(D)), held))
 
 
 def make_folds(D: np.ndarray, n_folds: int, shuffled: np.ndarray) -> list[np.ndarray]:
@@ -41,6 +60,10 @@ class Validation:
     D: np.ndarray
     mean: np.ndarray  # (L,)
     teacher_answers: np.ndarray | None = None  # (n, L)
+
+    @classmethod
+    def of(cls, X: np.ndarray, D: np.ndarray, split: Split) -> "Validation":
+        return cls(X[split.held], D[split.held], mean_distribution(D[split.known]))
 
     def kl(self, network: Network) -> float:
         """Return the network's KL on the validation rows."""
