@@ -1,14 +1,16 @@
 """Versions of the stored formats, and the one way in which files are written."""
 
+import fcntl
 import json
 import os
-import secrets
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from spikeldl.errors import FormatError
+from spikeldl.errors import FormatError, SettingError
 
 PathLike = str | os.PathLike[str]
 
@@ -22,23 +24,71 @@ VERSIONS = {
 }
 
 
+_claimed: ContextVar[tuple[Path, ...]] = ContextVar("claimed", default=())
+
+
+@contextmanager
+def claim(path: PathLike) -> Iterator[None]:
+    """Be the only writer of a file or folder during the block, or fail at once. Claims nest.
+
+    Look for an earlier result inside the block: then none can arrive unseen and be lost.
+    """
+    target = Path(path).resolve()
+    is_device = Path(path).exists() and not (target.is_file() or target.is_dir())
+    if is_device or target in _claimed.get():
+        yield
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    is_inside = target.is_dir() and not os.access(target.parent, os.W_OK)
+    lock = (target if is_inside else target.parent) / f".{target.name[:60]}.lock"
+    with _blaming(path, lock):
+        file = lock.open("ab")
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Its last holder may have removed it since it was opened.
+            is_ours = os.path.samestat(os.fstat(file.fileno()), lock.stat())
+        except (BlockingIOError, FileNotFoundError):
+            is_ours = False
+        if not is_ours:
+            raise SettingError(f"Another command is writing {path}. Wait, or choose another --out.")
+        token = _claimed.set((*_claimed.get(), target))
+        try:
+            yield
+        finally:
+            _claimed.reset(token)
+            lock.unlink(missing_ok=True)
+
+
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path, which replaces `path` only if the block succeeds."""
+    """Yield a scratch path, which replaces `path` only if the block succeeds, in its mode."""
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    scratch = target.with_name(f".{os.urandom(4).hex()}.{target.name}")
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(target)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(scratch)):
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
-        raise
+        with _blaming(path, scratch):
+            if target.exists():
+                scratch.touch(0o600)  # The file may be private, so this is too until it is whole.
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _blaming(path: PathLike, hidden: Path) -> Iterator[None]:
+    """Make errors about a `hidden` file name the user's `path`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename in (None, str(hidden)):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        raise
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:

@@ -3,12 +3,18 @@
 import argparse
 import logging
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
+from typing import Any
 
 from spikeldl import __version__
 from spikeldl.errors import SpikeLDLError, needs_extra
+from spikeldl.formats import claim
 
 # name: (summary, the extra to suggest when an import fails)
 COMMANDS = {
@@ -28,17 +34,25 @@ COMMANDS = {
 }
 
 
+class _Terminated(KeyboardInterrupt):
+    """A signal, by number, that ends a command as Ctrl-C does, so that it cleans up."""
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("spikeldl").setLevel(logging.INFO)
     try:
-        return _dispatch(words)
+        with _terminating_cleanly(), warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return _dispatch(words)
     except BrokenPipeError:
         # The reader left, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except _Terminated as stop:
+        return _fail("Terminated.", status=128 + stop.args[0])
     except KeyboardInterrupt:
         return _fail("Interrupted.", status=130)
     except SpikeLDLError as error:
@@ -67,8 +81,33 @@ def parse(words: list[str]) -> argparse.Namespace:
 
 def _dispatch(words: list[str]) -> int:
     args, name = parse(words), words[0]
-    with needs_extra(COMMANDS[name][1]):
+    out = getattr(args, "out", None) or []
+    with needs_extra(COMMANDS[name][1]), ExitStack() as claims:
+        for path in out if isinstance(out, list) else [out]:
+            claims.enter_context(claim(path))
         return import_module(f"spikeldl.cli.{name}").run(args) or 0
+
+
+@contextmanager
+def _terminating_cleanly() -> Iterator[None]:
+    def stop(number: int, _: object) -> None:
+        raise _Terminated(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    # A signal that is ignored, as under nohup, stays ignored.
+    numbers = [signal.SIGTERM, signal.SIGHUP] if is_main else []
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"spikeldl: warning: {message}", file=sys.stderr)
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -10,6 +10,7 @@ import pytest
 from networks import random_network, random_rows
 
 from spikeldl.export import export
+from spikeldl.formats import claim
 from spikeldl.network import save_network, simulate
 
 NETWORK, X = random_network(width=64), random_rows(40)
@@ -56,6 +57,29 @@ def test_kill_in_mid_write_keeps_the_earlier_model(folder):
     done = spikeldl(folder, "export snn.npz --out model.onnx --precision int8", prelude=kill)
     assert done.returncode == -signal.SIGKILL
     assert contents(folder)["model.onnx"] == before["model.onnx"]
+
+
+def test_termination_in_mid_write_leaves_nothing_behind(folder):
+    before = contents(folder)
+    kill = "os.fsync = lambda _: os.kill(os.getpid(), 15)"
+    done = spikeldl(folder, "export snn.npz --out model.onnx --precision int8", prelude=kill)
+    assert done.returncode == 128 + signal.SIGTERM
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("command", ["export snn.npz", "predict model.onnx rows.csv"])
+def test_second_command_with_the_same_out_fails_at_once(folder, command):
+    before = contents(folder)
+    with claim(folder / "out.onnx"), claim(folder / "out.onnx"):
+        done = spikeldl(folder, f"{command} --out out.onnx")
+    assert done.returncode == 1 and "Another command is writing" in done.stderr
+    assert contents(folder) == before
+
+
+def test_warning_is_one_plain_line(folder):
+    warn = "import warnings; os.fsync = lambda _: warnings.warn('Column x was left out.')"
+    done = spikeldl(folder, "export snn.npz --out model.onnx", prelude=warn)
+    assert done.stderr.splitlines()[0] == "spikeldl: warning: Column x was left out."
 
 
 def test_whole_job_needs_no_writable_home_and_no_network(folder):
