@@ -1,5 +1,6 @@
 """Write a `Network` as one ONNX file, of standard operators only."""
 
-from spikeldl.export.writer import PRECISIONS, export
+from spikeldl.export.writer import export
+from spikeldl.runtime.info import PRECISIONS
 
 __all__ = ["PRECISIONS", "export"]

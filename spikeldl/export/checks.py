@@ -3,18 +3,24 @@
 import numpy as np
 
 from spikeldl.errors import ExportError
-from spikeldl.network import TOP_LEVEL, Encoding, decode
+from spikeldl.network import TOP_LEVEL, Network, decode
 
 _CONCENTRATION = 12
 
 
-def synthetic_rows(encoding: Encoding, n_rows: int) -> np.ndarray:
+def synthetic_rows(network: Network, n_rows: int) -> np.ndarray:
     """Draw raw features around each column's mean level. No training row is involved."""
+    encoding, schema = network.encoding, network.schema
     share = np.clip(encoding.mean / TOP_LEVEL, 1e-3, 1 - 1e-3)
     rng = np.random.default_rng(0)
     shape = n_rows, share.size
     levels = TOP_LEVEL * rng.beta(_CONCENTRATION * share, _CONCENTRATION * (1 - share), shape)
-    return decode(encoding, levels)[:, : encoding.n_features]
+    rows = np.ascontiguousarray(decode(encoding, levels)[:, : encoding.n_features])
+    for feature, names in schema.categories.items():
+        rows[:, feature] = rng.integers(len(names), size=n_rows)
+    for turn, feature in enumerate(schema.gaps):
+        rows[1 + turn % 3 :: 4, feature] = np.nan
+    return rows
 
 
 def check_against(found: np.ndarray, expected: np.ndarray, *, exact: bool) -> None:

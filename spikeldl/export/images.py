@@ -9,9 +9,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from spikeldl.errors import FormatError
 from spikeldl.export.graph import Graph
+from spikeldl.runtime.model_file import BACKBONE_PREFIX
 
 _SIDE_KEY = "spikeldl.image_side"
-_PREFIX = "backbone."
 
 
 def backbone_file(
@@ -75,7 +75,7 @@ def prepend_backbone(model: onnx.ModelProto, backbone: bytes, n_features: int) -
             "network takes. Use the backbone.onnx of the same run."
         )
     first = onnx.compose.add_prefix_graph(
-        front.graph, _PREFIX, rename_inputs=False, rename_outputs=False
+        front.graph, BACKBONE_PREFIX, rename_inputs=False, rename_outputs=False
     )
     graph = model.graph
     nodes = [*first.node, *graph.node]

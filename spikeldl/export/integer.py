@@ -1,23 +1,22 @@
-"""The graph of a spiking trunk and its projection.
+"""The graph of an `IntegerNetwork`'s layers: a spiking network, or an int8 MLP.
 
-The event engine reads the constants named `encoding.*`, `views` and `layer<i>.*` from the file.
+`runtime.tensors` reads the network back from the constants that are named here.
 """
 
 import numpy as np
 
 from spikeldl.export.graph import Graph
-from spikeldl.network import TOP_LEVEL, Network
-from spikeldl.network.integer import START_POTENTIAL, IntegerLayer, to_integers
+from spikeldl.network import TOP_LEVEL
+from spikeldl.network.integer import START_POTENTIAL, IntegerLayer, IntegerNetwork
 
 
-def add_spiking_trunk(
-    graph: Graph, levels: str, network: Network, precision: str, schedule: str, *, half: bool
+def add_integer_trunk(
+    graph: Graph, levels: str, lowered: IntegerNetwork, precision: str, *, half: bool
 ) -> tuple[str, str]:
-    """Return the last layer's spike counts and the projection's output.
+    """Return the last layer's counts and the readout's output.
 
     With `half`, everything after the encoding computes in float16.
     """
-    lowered = to_integers(network, schedule)
     trunk, n_steps, schedule = lowered.trunk, lowered.top, lowered.schedule
     signal = graph.add("Round", graph.add("Clip", levels, 0.0, float(TOP_LEVEL)))
     if half:
@@ -26,19 +25,18 @@ def add_spiking_trunk(
     if lowered.projection is not None:
         current = _add_current(graph, "projection", lowered.projection, [signal], precision)
         signal = graph.add("Clip", graph.add("Floor", current), 0.0, float(TOP_LEVEL))
-    has_views = network.views is not None and schedule == "stepwise"
     if schedule == "stepwise":
         # Signals are (step, row, neuron), so one pass over a layer's weights serves every step.
         signal = graph.add("Unsqueeze", signal, [0])
-    if network.views is not None and has_views:
-        signal = graph.add("Mul", signal, graph.constant(network.views[:, None], "views"))
+    if lowered.views is not None:
+        signal = graph.add("Mul", signal, graph.constant(lowered.views[:, None], "views"))
 
     signals = [signal]
     for index, layer in enumerate(trunk):
         current = _add_current(graph, f"layer{index}", layer, signals, precision)
         if schedule == "count":
             signals.append(graph.add("Clip", graph.add("Floor", current), 0.0, float(n_steps)))
-        elif index == 0 and not has_views:
+        elif index == 0 and lowered.views is None:
             signals.append(_add_neurons(graph, [current] * n_steps))
         else:
             signals.append(_add_neurons(graph, graph.split(current, [1] * n_steps, axis=0)))

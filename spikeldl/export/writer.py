@@ -1,5 +1,6 @@
 """Assemble the graph, describe it in its metadata, check it, and only then put it in place."""
 
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,24 +9,26 @@ import onnx
 from onnx import TensorProto, helper
 
 from spikeldl.errors import SettingError
-from spikeldl.export.ann import add_float_trunk, add_int8_trunk
+from spikeldl.export.ann import add_float_trunk
 from spikeldl.export.checks import check_against, synthetic_rows
 from spikeldl.export.ends import add_encoding, add_head, add_uncertainty
 from spikeldl.export.graph import Graph
 from spikeldl.export.images import prepend_backbone
-from spikeldl.export.spiking import add_spiking_trunk
+from spikeldl.export.inputs import add_category_names, add_refusal
+from spikeldl.export.integer import add_integer_trunk
 from spikeldl.formats import PathLike, atomic_path
 from spikeldl.limits import MAX_STATIC_ROWS
-from spikeldl.network import Network, feature_range, simulate
-from spikeldl.network.integer import check_schedule
-from spikeldl.runtime import ModelInfo, Predictor
-from spikeldl.runtime.engines.onnx import OnnxEngine
+from spikeldl.network import TOP_LEVEL, Network, feature_range, simulate
+from spikeldl.network.integer import IntegerNetwork, check_schedule, to_integers
+from spikeldl.runtime import ModelInfo
+from spikeldl.runtime.engines.onnx import in_batches, open_session
 from spikeldl.runtime.images import Backbone
-from spikeldl.runtime.info import CHECK_IMAGE_SHAPE, METADATA_KEY
+from spikeldl.runtime.info import CHECK_IMAGE_SHAPE, METADATA_KEY, PRECISIONS
+from spikeldl.runtime.model_file import read_model, seal
 
-PRECISIONS = ("float16", "int8", "float32")
-_N_CHECKED_ROWS = 64
-_N_STORED_ROWS = 4
+_N_CHECKED_ROWS, _ROWS_AT_ONCE = 64, 8
+# A file keeps as many of them as fit this many numbers, within the bounds.
+_STORED_NUMBERS, _STORED_ROWS = 512, (2, 8)
 
 
 def export(
@@ -43,7 +46,8 @@ def export(
     Parameters
     ----------
     precision
-        How weights are stored. A spiking network gives the same spikes in all three.
+        How weights are stored. A spiking network gives the same spikes in all three. In
+        int8 an ANN's activations are whole numbers too, and every engine gives the same ones.
     schedule
         `count` lets each layer integrate all steps before it fires; under `stepwise` all layers
         advance together. An ANN ignores it.
@@ -57,9 +61,16 @@ def export(
     if backbone is not None and static_rows is not None:
         raise SettingError("An image model cannot be a static graph. Export it for a CPU.")
     _check_options(network, precision, schedule, uncertainty, static_rows)
-    model = _build(network, precision, schedule, uncertainty, static_rows)
-    rows = synthetic_rows(network.encoding, _N_CHECKED_ROWS)
-    expected = simulate(network, rows, schedule)
+    lowered = to_integers(network, schedule) if network.n_steps or precision == "int8" else None
+    model = _build(network, lowered, precision, uncertainty, static_rows)
+    rows = synthetic_rows(network, _N_CHECKED_ROWS)
+    found = _answers(model, rows, static_rows)
+    is_integer = lowered is not None and static_rows is None
+    exact = is_integer or precision == "float32"
+    check_against(found, simulate(lowered or network, rows), exact=exact)
+    if lowered is not None and not network.n_steps:
+        check_against(found, simulate(network, rows), exact=False)
+    n_stored = np.clip(_STORED_NUMBERS // network.n_features, *_STORED_ROWS)
     info = ModelInfo(
         schema=network.schema,
         n_features=network.n_features,
@@ -72,28 +83,39 @@ def export(
         static_rows=static_rows,
         has_uncertainty=uncertainty,
         feature_range=feature_range(network.encoding),
-        check_rows=rows,
-        check_outputs=expected,
+        check_rows=rows[:n_stored],
+        check_outputs=found[:n_stored],
+        is_integer=is_integer,
+        densities=network.densities,
     )
-    found = OnnxEngine(model.SerializeToString(), info)(rows)
-    exact = static_rows is None and (network.n_steps is not None or precision == "float32")
-    check_against(found, expected, exact=exact)
-    info = replace(info, check_rows=rows[:_N_STORED_ROWS], check_outputs=found[:_N_STORED_ROWS])
     if backbone is not None:
-        info = _take_pixels(model, info, Path(backbone).read_bytes())
+        model, info = _take_pixels(model, info, Path(backbone).read_bytes())
     helper.set_model_props(model, {METADATA_KEY: info.to_json()})
     with atomic_path(path) as scratch:
-        scratch.write_bytes(model.SerializeToString())
-        Predictor(scratch, engine="onnx").verify()
+        scratch.write_bytes(seal(model.SerializeToString()))
+        read_model(scratch)
 
 
-def _take_pixels(model: onnx.ModelProto, info: ModelInfo, backbone: bytes) -> ModelInfo:
+def _answers(model: onnx.ModelProto, rows: np.ndarray, static_rows: int | None) -> np.ndarray:
+    session = open_session(model.SerializeToString())
+
+    def run(batch: np.ndarray) -> np.ndarray:
+        return session.run(["distribution"], {"features": batch})[0]
+
+    return in_batches(run, rows, static_rows or _ROWS_AT_ONCE, pad=True)
+
+
+def _take_pixels(
+    model: onnx.ModelProto, info: ModelInfo, backbone: bytes
+) -> tuple[onnx.ModelProto, ModelInfo]:
     """Join the backbone to `model`, whose check rows become what the two give one by one."""
-    head = OnnxEngine(model.SerializeToString(), info)
-    side = prepend_backbone(model, backbone, info.n_features)
+    whole = deepcopy(model)
+    side = prepend_backbone(whole, backbone, info.n_features)
     pixels = np.random.default_rng(0).integers(256, size=(1, *CHECK_IMAGE_SHAPE), dtype=np.uint8)
-    outputs = head(Backbone(backbone)(pixels))
-    return replace(info, image_side=side, check_rows=pixels, check_outputs=outputs)
+    outputs = _answers(model, Backbone(backbone)(pixels), None)
+    joined = open_session(whole.SerializeToString()).run(["distribution"], {"pixels": pixels})[0]
+    check_against(joined, outputs, exact=False)
+    return whole, replace(info, image_side=side, check_rows=pixels, check_outputs=outputs)
 
 
 def _check_options(
@@ -113,31 +135,42 @@ def _check_options(
 
 
 def _build(
-    network: Network, precision: str, schedule: str, uncertainty: bool, static_rows: int | None
+    network: Network,
+    lowered: IntegerNetwork | None,
+    precision: str,
+    uncertainty: bool,
+    static_rows: int | None,
 ) -> onnx.ModelProto:
-    graph, head, half = Graph(), network.head, static_rows is not None
-    levels = add_encoding(graph, "features", network.encoding)
-    if network.n_steps:
-        last, projected = add_spiking_trunk(graph, levels, network, precision, schedule, half=half)
-    elif precision == "int8":
-        last, projected = add_int8_trunk(graph, levels, network)
-    else:
-        last, projected = add_float_trunk(graph, levels, network, precision, half=half)
-
-    distribution = add_head(graph, projected, head, None if half else "distribution")
-    if half:
-        graph.cast(distribution, np.float32, output="distribution")
-    names = ["distribution"]
-    if uncertainty and head.matrix is not None:
-        if network.n_steps:
-            last = graph.add("Div", last, float(network.n_steps))
-        stored = np.float32 if precision == "float32" else np.float16
-        spread = add_uncertainty(graph, last, head.matrix, head.n_labels, stored)
-        names.append(graph.cast(spread, np.float32, output="uncertainty"))
-
     def table(name: str, n_columns: int) -> onnx.ValueInfoProto:
         shape: list[int | str] = [static_rows or "n", n_columns]
         return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
 
-    outputs = [table(name, network.n_labels) for name in names]
-    return graph.model([table("features", network.n_features)], outputs)
+    graph, head, schema, half = Graph(), network.head, network.schema, static_rows is not None
+    features, inputs = "features", [table("features", network.n_features)]
+    # An accelerator gets only the operators that it cannot do without; the host checks its rows.
+    if schema.categories and not half:
+        features, names = add_category_names(graph, features, schema, network.n_features)
+        inputs.append(names)
+    refusal = None if half else add_refusal(graph, features, schema, network.n_features)
+    levels = add_encoding(graph, features, network.encoding, has_gaps=bool(schema.gaps))
+    if lowered is None:
+        last, projected = add_float_trunk(graph, levels, network, precision, half=half)
+    else:
+        last, projected = add_integer_trunk(graph, levels, lowered, precision, half=half)
+
+    outputs = {"distribution": add_head(graph, projected, head)}
+    if uncertainty and head.matrix is not None:
+        if lowered is not None:
+            last = graph.add("Div", last, float(network.n_steps or _counts_per_unit(network)))
+        stored = np.float32 if precision == "float32" else np.float16
+        outputs["uncertainty"] = add_uncertainty(graph, last, head.matrix, head.n_labels, stored)
+    for name, value in outputs.items():
+        if refusal is None:
+            graph.cast(value, np.float32, output=name)
+        else:
+            graph.add("Add", value, refusal, output=name)
+    return graph.model(inputs, [table(name, network.n_labels) for name in outputs])
+
+
+def _counts_per_unit(mlp: Network) -> float:
+    return TOP_LEVEL / mlp.layers[-1].ceiling

@@ -1,12 +1,15 @@
 """What a model file says about itself."""
 
 import json
+import zlib
+from base64 import b64decode, b64encode
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
 from spikeldl.errors import FormatError
-from spikeldl.formats import PathLike, parse_stamped, stamp
+from spikeldl.formats import PathLike, stamp
 from spikeldl.limits import (
     MAX_DEPTH,
     MAX_FEATURES,
@@ -20,7 +23,9 @@ from spikeldl.network.parts import OUTPUTS
 from spikeldl.schema import Schema
 
 METADATA_KEY = "spikeldl"
+PRECISIONS = ("float16", "int8", "float32")
 CHECK_IMAGE_SHAPE = (8, 8, 3)
+_MAX_PACKED_BYTES = 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,8 @@ class ModelInfo:
     check_rows: np.ndarray  # Synthetic: (n, P), or pixels for an image model.
     check_outputs: np.ndarray  # (n, L), what the exporting host got for them
     image_side: int | None = None  # Set where the file takes pixels and holds their backbone.
+    is_integer: bool = False  # Whether the graph is an `IntegerNetwork`, which can be compiled.
+    densities: tuple[float, ...] | None = None  # As in `Network`.
 
     def __post_init__(self) -> None:
         """Check every size here, since engines allocate and index by them."""
@@ -55,6 +62,10 @@ class ModelInfo:
             raise ValueError("its head or schedule is unknown")
         if self.feature_range.shape != (2, self.n_features):
             raise ValueError("its feature ranges do not fit it")
+        if not self.schema.fits(self.n_features):
+            raise ValueError("its schema describes other features")
+        if self.densities is not None and len(self.densities) != len(self.widths) + 1:
+            raise ValueError("its densities do not fit it")
         n_rows = len(self.check_rows)
         row_shape = CHECK_IMAGE_SHAPE if self.image_side else (self.n_features,)
         shapes = self.check_rows.shape, self.check_outputs.shape
@@ -69,27 +80,57 @@ class ModelInfo:
     def tolerance(self) -> float:
         """How far another machine's degrees may lie from `check_outputs`."""
         # These round real-valued sums, whose last bits depend on the CPU.
-        rounds = (
-            self.static_rows or self.image_side or (self.precision == "int8" and not self.n_steps)
-        )
-        return 0.05 if rounds else 1e-4
+        is_quantised = self.precision == "int8" and not self.is_integer
+        return 0.05 if self.static_rows or self.image_side or is_quantised else 1e-4
 
     def to_json(self) -> str:
-        return json.dumps(stamp("model", asdict(self)), default=np.ndarray.tolist)
+        """What other programs need stays readable. The bulk is packed, or follows from tensors."""
+        fields = asdict(self)
+        del fields["feature_range"]
+        fields["check_rows"] = _pack(self.check_rows.tobytes())
+        fields["check_outputs"] = _pack(self.check_outputs.tobytes())
+        fields["schema"]["columns"] = _pack(json.dumps(fields["schema"]["columns"]).encode())
+        return json.dumps(stamp("model", fields), separators=(",", ":"))
 
     @classmethod
-    def from_json(cls, text: str, source: PathLike) -> "ModelInfo":
-        fields = parse_stamped("model", text, source)
-        try:
-            fields["schema"] = Schema(**fields["schema"])
-            fields["widths"] = tuple(fields["widths"])
-            row_type = np.uint8 if fields["image_side"] else np.float32
-            fields["check_rows"] = np.array(fields["check_rows"], row_type)
-            for name in ("feature_range", "check_outputs"):
-                fields[name] = np.array(fields[name], np.float32)
-            return cls(**fields)
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
-            raise damaged(source, error) from error
+    def from_fields(cls, fields: dict[str, Any], feature_range: np.ndarray) -> "ModelInfo":
+        """Build from a file's parsed JSON, and the range of the encoding in its tensors."""
+        schema, densities = dict(fields["schema"]), fields.get("densities")
+        if "columns" in schema:
+            schema["columns"] = json.loads(_unpack(schema["columns"]))
+        if fields["image_side"]:
+            rows = _rows(fields["check_rows"], np.uint8, *CHECK_IMAGE_SHAPE)
+        else:
+            rows = _rows(fields["check_rows"], np.float32, fields["n_features"])
+        typed = {
+            "schema": Schema(**schema),
+            "widths": tuple(fields["widths"]),
+            "feature_range": feature_range,
+            "check_rows": rows,
+            "check_outputs": _rows(fields["check_outputs"], np.float32, len(schema["label_names"])),
+            "densities": None if densities is None else tuple(map(float, densities)),
+        }
+        # Version 1 does not say. Its int8 MLPs are quantised in onnxruntime's own way.
+        is_integer = bool(fields["n_steps"]) and fields["static_rows"] is None
+        return cls(**{"is_integer": is_integer} | fields | typed)
+
+
+def _pack(content: bytes) -> str:
+    return b64encode(zlib.compress(content, 9)).decode()
+
+
+def _unpack(text: str) -> bytes:
+    try:
+        return zlib.decompressobj().decompress(b64decode(text), _MAX_PACKED_BYTES)
+    except zlib.error as error:
+        raise ValueError(error) from error
+
+
+def _rows(stored: str | list[Any], dtype: type, *shape: int) -> np.ndarray:
+    """Read packed rows, or the lists of version 1."""
+    if isinstance(stored, list):
+        return np.array(stored, dtype)
+    return np.frombuffer(_unpack(stored), dtype).reshape(-1, *shape).copy()
 
 
 def damaged(source: PathLike, cause: object) -> FormatError:

@@ -13,6 +13,7 @@ from spikeldl.cli.main import main
 from spikeldl.errors import ExportError, SettingError
 from spikeldl.export import PRECISIONS, export
 from spikeldl.network import Layer, save_network, simulate
+from spikeldl.network.integer import to_integers
 from spikeldl.network.simulation import trunk_outputs
 from spikeldl.runtime import Predictor, read_info
 
@@ -46,15 +47,46 @@ def test_ann_differs_only_by_its_precisions_rounding(tmp_path, precision, roundi
     np.testing.assert_allclose(alone, found, atol=1e-5)
 
 
-def test_int8_baseline_runs_on_integer_kernels(tmp_path):
-    network = random_network(n_steps=None)
+@pytest.mark.parametrize("n_steps", [15, None])
+def test_stock_onnxruntime_runs_projection_extra_inputs_and_gaps_exactly(tmp_path, n_steps):
+    network = random_network(n_steps=n_steps, projection=16, n_extra_inputs=5, gaps=(2, 7))
+    rows = X.copy()
+    rows[::3, 2] = rows[::4, 7] = np.nan
     export(network, tmp_path / "model.onnx", "int8")
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
-    onnxruntime.InferenceSession(tmp_path / "model.onnx", options)
-    operators = [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node]
-    assert operators.count("QGemm") == len(network.layers) + 1
+    found = run_stock(tmp_path / "model.onnx", rows)
+    np.testing.assert_allclose(found, simulate(to_integers(network), rows), atol=5e-6)
+
+
+@pytest.fixture
+def table_model(tmp_path):
+    network = random_network(gaps=(2, 9))
+    categories = {9: ("red", "green"), 4: ("Biscoe", "Dream", "Þórshöfn")}
+    network = replace(network, schema=replace(network.schema, categories=categories))
+    export(network, tmp_path / "model.onnx")
+    onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
+    rows = X[:3].copy()
+    rows[:, 4], rows[:, 9], rows[0, 2] = [2, 0, 1], [1, np.nan, 0], np.nan
+    return onnxruntime.InferenceSession(tmp_path / "model.onnx"), rows, simulate(network, rows)
+
+
+def test_stock_onnxruntime_takes_categories_as_codes_or_as_names(table_model):
+    session, rows, expected = table_model
+    np.testing.assert_allclose(session.run(None, {"features": rows})[0], expected, atol=5e-6)
+    rows[:, [4, 9]] = np.nan
+    names = np.array([["Þórshöfn", "green"], ["Biscoe", ""], ["Atlantis", "red"]])
+    found = session.run(None, {"features": rows, "categories": names})[0]
+    np.testing.assert_allclose(found[:2], expected[:2], atol=5e-6)
+    assert np.isnan(found[2]).all()
+
+
+@pytest.mark.parametrize(
+    ("feature", "value"),
+    [(0, np.nan), (0, -np.inf), (2, np.inf), (4, np.nan), (4, 3), (4, -1), (9, 0.5)],
+)
+def test_refused_row_is_nan_in_stock_onnxruntime_and_harms_no_other(table_model, feature, value):
+    session, rows, expected = table_model
+    rows[1, feature], expected[1] = value, np.nan
+    np.testing.assert_allclose(session.run(None, {"features": rows})[0], expected, atol=5e-6)
 
 
 def test_float16_stores_the_weights_in_half_precision(tmp_path):
@@ -116,3 +148,21 @@ def test_command_never_overwrites_its_input(tmp_path, capsys):
     assert main(["export", str(source), "--out", str(source)]) == 1
     assert "another --out" in capsys.readouterr().err
     assert source.read_bytes() == before
+
+
+def test_command_replaces_a_foreign_file_only_when_forced(tmp_path, capsys):
+    source, theirs = tmp_path / "snn.npz", tmp_path / "theirs.onnx"
+    save_network(random_network(), source)
+    theirs.write_bytes(b"a week of training")
+    theirs.chmod(0o600)
+    assert main(["export", str(source), "--out", str(theirs)]) == 1
+    assert "--force" in capsys.readouterr().err and theirs.read_bytes() == b"a week of training"
+    assert main(["export", str(source), "--out", str(theirs), "--force"]) == 0
+    assert read_info(theirs).n_steps and theirs.stat().st_mode & 0o777 == 0o600
+
+
+def test_command_does_not_pass_onnx_off_as_c(tmp_path, capsys):
+    save_network(random_network(), tmp_path / "snn.npz")
+    assert main(["export", str(tmp_path / "snn.npz"), "--out", str(tmp_path / "m.c")]) == 1
+    assert "spikeldl compile" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["snn.npz"]

@@ -1,4 +1,7 @@
-"""Damaged, foreign and newer model files give an error, never an answer."""
+"""Damaged, foreign and newer model files give an error, never an answer.
+
+Edited files get a new checksum, so that the checks behind it are reached.
+"""
 
 import json
 
@@ -11,6 +14,7 @@ from onnx import numpy_helper
 from spikeldl.errors import FormatError
 from spikeldl.export import export
 from spikeldl.runtime import Predictor
+from spikeldl.runtime.model_file import seal
 
 pytestmark = pytest.mark.parametrize("engine", ["onnx", "event"])
 
@@ -25,14 +29,14 @@ def describe_as(path, **changes):
     model = onnx.load(path)
     entry = model.metadata_props[0]
     entry.value = json.dumps(json.loads(entry.value) | changes)
-    onnx.save(model, path)
+    path.write_bytes(seal(model.SerializeToString()))
 
 
 def change_tensor(path, name, change):
     model = onnx.load(path)
     tensor = next(tensor for tensor in model.graph.initializer if tensor.name == name)
     tensor.CopyFrom(numpy_helper.from_array(change(numpy_helper.to_array(tensor)), name))
-    onnx.save(model, path)
+    path.write_bytes(seal(model.SerializeToString()))
 
 
 @pytest.mark.parametrize("share", [0, 0.5, 0.99])
@@ -94,6 +98,7 @@ def test_reference_to_an_outside_file_is_not_followed(path, engine, monkeypatch)
     monkeypatch.chdir(path.parent)
     onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights.bin")
     assert (path.parent / "weights.bin").stat().st_size
+    path.write_bytes(seal(path.read_bytes()))
     with pytest.raises(FormatError, match="by itself"):
         Predictor(path, engine)
 
