@@ -1,19 +1,20 @@
 """Check features and label distributions, and name the cell that is wrong."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from spikeldl.data.names import match_columns
+from spikeldl.data.names import quote_names
 from spikeldl.errors import DataError
 from spikeldl.limits import MAX_FEATURES, MAX_LABELS, MAX_UNPACKED_BYTES, check_limit
 
 logger = logging.getLogger(__name__)
 
 MIN_ROWS = 5
+_NAME_ATTRIBUTES = ("column_names", "columns", "index")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,67 +37,49 @@ class Places:
         return ", ".join(parts) + (" (counted from 0)" if self.rows is None else "")
 
 
-def check_features(
-    X: Any,
-    n_features: int | None = None,
-    names: Sequence[str] | None = None,
+def narrow_features(
+    values: np.ndarray,
+    places: Places,
     *,
     training: bool = False,
+    gaps: Sequence[int] = (),
+    categories: Mapping[int, Sequence[str]] | None = None,
 ) -> np.ndarray:
-    """Return features as a finite float32 C array of shape (n, P).
-
-    Parameters
-    ----------
-    X : array, nested lists, data frame or sparse matrix
-        Where `n_features` is given, a flat sequence is one row.
-    n_features : int, optional
-        The width that `X` must have.
-    names : sequence of str, optional
-        The columns to take from a data frame, whatever their order, case or spacing.
-    training : bool
-        Also refuse a column whose variation float32 cannot hold.
-    """
-    columns = frame_columns(X)
-    if names is not None and columns is not None:
-        if columns != list(names):
-            labels = list(X.columns)
-            X = X[[labels[index] for index in match_columns(names, columns, "X")]]
-        columns = list(names)
-    places = Places("X", columns=columns)
-    values = as_numbers(X, places)
-    if values.ndim == 1 and n_features is not None:
-        values = values[None]
-    if values.ndim != 2 or not values.shape[1]:
-        raise DataError(
-            f"X has shape {values.shape}, but it needs rows and feature columns. "
-            "Reshape your data to (rows, features)."
-        )
-    if n_features is not None and values.shape[1] != n_features:
-        raise DataError(
-            f"X has {values.shape[1]} features, but the model takes {n_features}. "
-            "Pass the columns that it was trained on."
-        )
-    return narrow_features(values, places, training=training)
-
-
-def narrow_features(values: np.ndarray, places: Places, *, training: bool = False) -> np.ndarray:
-    """Return a matrix of numbers as a finite float32 C array."""
+    """Return numbers as a float32 C array: finite, but for NaN in the columns of `gaps`."""
     check_limit(places.source, values.shape[1], MAX_FEATURES, "features")
     with np.errstate(over="ignore"):
         X = np.ascontiguousarray(values, np.float32)
     if not np.isfinite(X).all():
-        row, column = first_cell(~np.isfinite(X))
-        value = values[row, column]
-        if np.isnan(value):
-            fault = "is missing (empty or NaN). Fill it in, or remove the row"
-        elif np.isinf(value):
-            fault = "is infinite. Replace it, or remove the row"
-        else:
-            fault = f"is {value:g}, too large for float32. Rescale the column"
-        raise DataError(f"{places.at(row, column)}: the value {fault}.")
+        wrong = ~np.isfinite(X)
+        wrong[:, list(gaps)] = np.isinf(X[:, list(gaps)])
+        if wrong.any():
+            cell = first_cell(wrong)
+            raise DataError(f"{places.at(*cell)}: the value {_fault(values[cell], training)}.")
+    for column, names in (categories or {}).items():
+        codes = X[:, column]
+        if (unknown := (codes < 0) | (codes >= len(names)) | (codes % 1 > 0)).any():
+            row = int(unknown.argmax())
+            raise DataError(
+                f"{places.at(row, column)}: {codes[row]:g} is no category's code. Give 0 to "
+                f"{len(names) - 1}, or one of the names {quote_names(names)}."
+            )
     if training and values.dtype != np.float32 and len(X):
         _check_variation(values, X, places)
     return X
+
+
+def find_gaps(values: np.ndarray) -> list[int]:
+    """Return the columns that hold NaN."""
+    return np.flatnonzero(np.isnan(values).any(axis=0)).tolist()
+
+
+def _fault(value: float, training: bool) -> str:
+    if np.isnan(value):
+        why = "" if training else ", and this column had no gaps in training"
+        return f"is missing (empty or NaN){why}. Fill it in, or remove the row"
+    if np.isinf(value):
+        return "is infinite. Replace it, or remove the row"
+    return f"is {value:g}, too large for float32. Rescale the column"
 
 
 def check_distributions(D: Any, allow_missing: bool = False) -> np.ndarray:
@@ -105,7 +88,7 @@ def check_distributions(D: Any, allow_missing: bool = False) -> np.ndarray:
     With `allow_missing`, NaN marks an unobserved label, and such a row may sum to less than 1.
     """
     places = Places("D", columns=frame_columns(D))
-    values = as_numbers(D, places)
+    values = as_numbers(np.column_stack(list(D.values())) if isinstance(D, dict) else D, places)
     if values.ndim != 2 or values.shape[1] < 2:
         raise DataError(
             f"D has shape {values.shape}, but it needs rows and at least two label columns. "
@@ -200,10 +183,17 @@ def first_cell(mask: np.ndarray) -> tuple[int, int]:
 
 
 def frame_columns(frame: Any) -> list[str] | None:
-    """Return a data frame's column names, unless they are only pandas' default numbers."""
-    if not hasattr(frame, "columns"):
-        return None
-    columns = list(frame.columns)
+    """Return the names in a frame, a Series, records or dicts, unless they are only numbers."""
+    if isinstance(frame, np.ndarray | np.void):
+        columns = frame.dtype.names or ()
+    elif isinstance(frame, list | tuple):
+        columns = frame[0] if frame and isinstance(frame[0], Mapping) else ()
+    elif isinstance(frame, Mapping):
+        columns = tuple(frame)
+    else:
+        # Arrow's `columns` holds the values. A pandas Series is one row, named by its index.
+        found = next((one for one in _NAME_ATTRIBUTES if hasattr(type(frame), one)), None)
+        columns = list(getattr(frame, found)) if found else ()
     return [str(name) for name in columns] if any(isinstance(n, str) for n in columns) else None
 
 
@@ -217,13 +207,13 @@ def _last_place(shares: np.ndarray) -> float:
 
 
 def _check_variation(values: np.ndarray, X: np.ndarray, places: Places) -> None:
-    high, low = values.max(axis=0).astype(np.float64), values.min(axis=0).astype(np.float64)
+    high, low = (end.reduce(values).astype(np.float64) for end in (np.fmax, np.fmin))
     size = np.maximum(np.abs(high), np.abs(low))
     # The second test passes over constants that differ only by float64's own rounding.
     coarse = (high - low < 64 * np.spacing(size.astype(np.float32))) & (high - low > 1e-14 * size)
     for column in np.flatnonzero(coarse).tolist():
         exact = values[:, column].astype(np.float64)
-        if (exact - X[:, column]).std() <= 0.05 * exact.std():
+        if np.nanstd(exact - X[:, column]) <= 0.05 * np.nanstd(exact):
             continue
         message = (
             f"{places.at(column=column)}: the values lie near {size[column]:.6g} but vary by only "

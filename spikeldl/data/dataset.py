@@ -11,9 +11,11 @@ from spikeldl.schema import Schema
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
-    X: np.ndarray  # (n, P) float32, finite
+    X: np.ndarray  # (n, P) float32; a category's code; NaN only in `schema.gaps`
     D: np.ndarray  # (n, L) float32; NaN where a label is unobserved, all NaN if unlabelled
     schema: Schema
+    groups: np.ndarray | None = None  # (n,) int64: the subject, session or device of each row
+    times: np.ndarray | None = None  # (n,) float64
 
     def __post_init__(self) -> None:
         if self.D.shape != (len(self.X), len(self.schema.label_names)):

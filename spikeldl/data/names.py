@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice, pairwise
 
 from spikeldl.errors import DataError
 
@@ -17,6 +18,13 @@ _ID_NAME = re.compile(
     r"|(row|sample|subject|patient|record|case|item|user|image|img|file) ?"
     r"(id|name|names|number|no|index|path)|row|sample|subject|file|path|image"
 )
+
+
+_UNIT = re.compile(r"(.*?)\s*(?:\(([^()]*)\)|\[([^\[\]]*)\]|\s/\s*(\S+))")
+
+
+class DataWarning(UserWarning):
+    """Part of the data is left out, or cannot be checked."""
 
 
 def tidy(name: str) -> str:
@@ -32,7 +40,25 @@ def words(name: str) -> str:
 
 def name_key(name: str) -> str:
     """Return what is left of a name without its letter case, spacing and joining marks."""
-    return words(name).replace(" ", "")
+    # Between digits a mark matters: 1.5 is not 15, nor is -5 the same as 5.
+    sign = "-" if re.match(r"\s*-\d", name) else ""
+    return sign + re.sub(r"(?<!\d) | (?!\d)", "", words(name))
+
+
+def split_unit(name: str) -> tuple[str, str | None]:
+    """Return a header's quantity and unit, as in "Current (µA)", "t [s]" or "U / V". µ gives u."""
+    found = _UNIT.fullmatch(name := tidy(name))
+    if not found:
+        return name, None
+    unit = "".join(part or "" for part in found.groups()[1:]).strip()
+    return found[1], unicodedata.normalize("NFKC", unit).replace("μ", "u")
+
+
+def shows_order(names: Sequence[str]) -> bool:
+    """Tell whether names differ only in numbers that rise, as x1, x2, x3 do."""
+    numbers = [tuple(map(int, re.findall(r"\d{1,18}", name))) for name in names]
+    alike = len({re.sub(r"\d+", "", name) for name in names}) == 1
+    return alike and all(first < second for first, second in pairwise(numbers))
 
 
 def is_id_name(name: str) -> bool:
@@ -48,8 +74,13 @@ def quote_names(names: Sequence[str | int], most: int = 8) -> str:
     return ", ".join(quoted)
 
 
-def match_columns(wanted: Sequence[str], names: Sequence[str], source: str) -> list[int]:
-    """Return where each wanted name stands. Exact spelling wins over `name_key`."""
+def match_columns(
+    wanted: Sequence[str], names: Sequence[str], source: str, *, renamed: bool = False
+) -> list[int]:
+    """Return where each wanted name stands. Exact spelling wins over `name_key`.
+
+    With `renamed`, the columns that have none of the wanted names stand for the others, in order.
+    """
     exact, loose = defaultdict(list), defaultdict(list)
     for index, name in enumerate(names):
         exact[name].append(index)
@@ -59,6 +90,9 @@ def match_columns(wanted: Sequence[str], names: Sequence[str], source: str) -> l
             if name not in taken:
                 loose[name_key(name)].append(index)
     found = [exact.get(name) or loose.pop(name_key(name), []) for name in wanted]
+    if renamed:
+        others = iter(sorted(set(range(len(names))).difference(*found)))
+        found = [places or list(islice(others, 1)) for places in found]
     if missing := [name for name, places in zip(wanted, found, strict=True) if not places]:
         spare = [names[index] for places in loose.values() for index in places]
         close = difflib.get_close_matches(missing[0], spare, n=1)

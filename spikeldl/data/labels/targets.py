@@ -105,11 +105,19 @@ def to_distributions(
         )
     if (meaning.kind or _kind_of_column(distinct, places, votes)) == "classes":
         return _from_classes(cells, distinct, places)
-    decimal = find_decimal([cells], places, trust_points=True) or "."
-    numbers = parse_columns([cells], places, decimal)[:, 0]
     # Several people's ratings are a distribution already.
     spread = 0.0 if votes and meaning.spread is None else meaning.spread
-    return _from_ordered(numbers, places, meaning.bins, spread)
+    return _from_ordered(ordered_values(cells, places), places, meaning.bins, spread)
+
+
+def ordered_values(cells: Sequence[str], places: Places) -> np.ndarray:
+    """Return a column of labels as numbers, with NaN where one is missing."""
+    decimal = find_decimal([cells], places, trust_points=True) or "."
+    values = parse_columns([cells], places, decimal)[:, 0]
+    if np.isinf(values).any():
+        place = places.at(int(np.isinf(values).argmax()), 0)
+        raise DataError(f"{place}: the value is infinite. Correct it, or leave it empty.")
+    return values
 
 
 def _from_degrees(degrees: np.ndarray, places: Places, kind: str | None) -> np.ndarray:
@@ -175,9 +183,6 @@ def _from_classes(
 def _from_ordered(
     values: np.ndarray, places: Places, bins: int | None, spread: float | None
 ) -> tuple[np.ndarray, Schema]:
-    if np.isinf(values).any():
-        place = places.at(int(np.isinf(values).argmax()), 0)
-        raise DataError(f"{place}: the value is infinite. Correct it, or leave it empty.")
     known = values[~np.isnan(values)]
     low, high = known.min(), known.max()
     if low == high:

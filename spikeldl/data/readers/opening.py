@@ -1,5 +1,6 @@
 """Choose the reader for a file."""
 
+import io
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,12 @@ STANDARD_INPUT = Path("-")
 _PARQUET = (".parquet", ".pq")
 _SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 BINARY_SUFFIXES = (*arrays.SUFFIXES, ".npy", *_PARQUET, *_SHEETS)
+
+
+def text_table(text: str, source: str, options: FileOptions | None = None) -> Table:
+    """Open delimited text that is in memory."""
+    stream = io.BufferedReader(io.BytesIO(text.encode()))
+    return DelimitedTable(stream, source, options or FileOptions(), ())
 
 
 @contextmanager
