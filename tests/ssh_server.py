@@ -15,7 +15,13 @@ from pathlib import Path
 
 import pytest
 
-SSHD = shutil.which("sshd", path="/usr/sbin:/usr/local/sbin:/usr/bin")
+
+def find_program(name, package=None):
+    """Return the path of a program that stands in for a device. CI may not go without it."""
+    if not (path := shutil.which(name, path="/usr/sbin:/usr/local/sbin:/usr/bin:/bin")):
+        report = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        report(f"needs {name}: apt-get install {package or name}")
+    return path
 
 
 def make_key(path, kind="ed25519", passphrase=""):
@@ -76,14 +82,13 @@ class Server:
         return (
             f"Host pi\n  HostName 127.0.0.1\n  Port {port or self.port}\n  User {self.user}\n"
             f'  IdentityFile "{identity or self.folder / "user_key"}"\n'
-            "  UserKnownHostsFile ~/.ssh/known_hosts\n  GlobalKnownHostsFile /dev/null\n"
         )
 
     def write_client_files(self, folder, port=None):
         """Write a config that `ssh -F` also takes, and return its path."""
         (folder / "known_hosts").write_text(self.known_host(port))
-        config = self.client_config(port).replace("~/.ssh/known_hosts", f'"{folder}/known_hosts"')
-        (folder / "config").write_text(config)
+        known = f'  UserKnownHostsFile "{folder}/known_hosts"\n  GlobalKnownHostsFile /dev/null\n'
+        (folder / "config").write_text(self.client_config(port) + known)
         return folder / "config"
 
     def known_host(self, port=None, kind="ed25519"):
@@ -91,10 +96,9 @@ class Server:
 
 
 @contextmanager
-def running_server(folder):
-    if SSHD is None:
-        report = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        report("needs the OpenSSH server: apt-get install openssh-server")
+def running_server(folder, only_programs=None):
+    """Yield a server. With `only_programs`, that folder holds its shell and all that it can run."""
+    sshd = find_program("sshd", "openssh-server")
     if os.geteuid() == 0:
         Path("/run/sshd").mkdir(exist_ok=True)  # sshd insists on it, and containers lack it.
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -103,6 +107,7 @@ def running_server(folder):
     server = Server(folder, port, keys)
     server.home.mkdir()
     (folder / "authorized_keys").write_text(make_key(folder / "user_key") + "\n")
+    confined = f'PATH={only_programs} exec {only_programs}/sh -c "$SSH_ORIGINAL_COMMAND"'
     # The device has no internet: its pip may use no index, and none of this machine's settings.
     (folder / "sshd_config").write_text(f"""
 ListenAddress 127.0.0.1:{port}
@@ -118,10 +123,11 @@ KbdInteractiveAuthentication no
 PermitUserRC no
 PermitOpen 127.0.0.1:{port}
 SetEnv "HOME={server.home}" PIP_NO_INDEX=1 PIP_CONFIG_FILE=/dev/null OMP_NUM_THREADS=1
+{f"ForceCommand {confined}" if only_programs else ""}
 """)
     log = folder / "sshd.log"
     log.touch()
-    with subprocess.Popen([SSHD, "-D", "-f", folder / "sshd_config", "-E", log]) as daemon:
+    with subprocess.Popen([sshd, "-D", "-f", folder / "sshd_config", "-E", log]) as daemon:
         try:
             wait_until(lambda: "listening" in log.read_text() or daemon.poll() is not None)
             assert daemon.poll() is None, log.read_text()

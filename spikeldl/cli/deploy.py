@@ -18,13 +18,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=int,
         default=1,
         metavar="ROWS",
-        help="keep the engine that is fastest on this many rows a call (default: 1)",
+        help="where engines compete, keep the fastest on this many rows a call (default: 1)",
+    )
+    parser.add_argument(
+        "--force", action="store_true", help="replace a model that has other inputs or labels"
     )
     add_device_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from spikeldl.devices.deployment import deploy, predict_command, roll_back
+    from spikeldl.devices.deployment import deploy
+    from spikeldl.devices.releases import predict_command, roll_back
     from spikeldl.runtime import read_info
 
     if args.model:
@@ -33,9 +37,9 @@ def run(args: argparse.Namespace) -> None:
         if args.rollback:
             log.info("Rolled back to release %s.", roll_back(device))
         else:
-            deployment = deploy(device, args.model, args.batch)
-            for engine, seconds in deployment.seconds_per_call.items():
-                kept = " (kept)" if engine == deployment.engine else ""
-                log.info("%s: check rows pass, %.1f µs a call%s", engine, seconds * 1e6, kept)
+            deployment = deploy(device, args.model, args.batch, force=args.force)
+            log.info("The check rows pass on the %s engine.", deployment.engine)
+            if deployment.has_stream and deployment.has_python:
+                log.info("%s/current/stream answers plain rows without Python.", device.directory)
         log.info("To predict on %s, send CSV rows to:", device.transport.name)
         print(predict_command(device))

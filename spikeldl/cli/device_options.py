@@ -29,6 +29,9 @@ def add_device_options(parser: argparse.ArgumentParser, many_hosts: bool = False
         help="an SSH host or alias, an adb serial, or 'local'"
         + ("; repeat it to run on several side by side" if many_hosts else ""),
     )
+    group.add_argument(
+        "--no-python", action="store_true", help="use only sh and native code on the device"
+    )
     group.add_argument("--meter", metavar="NAME", help=f"auto, none, {METER_NAMES}")
     add_meter_options(parser)
     group.add_argument("--meter-host", metavar="HOST", help="where the meter is, if elsewhere")
@@ -66,4 +69,6 @@ def open_device(args: argparse.Namespace, host: str | None) -> Iterator[Device]:
         meter = (args.meter or fitted.meter).lower()
         kept = fitted.meter_options if fitted.meter in (meter, "auto") else {}
         options = {**kept, **dict(args.meter_option)}
-        yield replace(device, profile=replace(fitted, meter=meter, meter_options=options))
+        python = False if args.no_python else fitted.python
+        typed = replace(fitted, meter=meter, meter_options=options, python=python)
+        yield replace(device, profile=typed)

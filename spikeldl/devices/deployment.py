@@ -3,139 +3,178 @@
 import logging
 import secrets
 import shlex
-from dataclasses import dataclass, replace
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
 
 from spikeldl.devices.device import Device
 from spikeldl.devices.install.environment import Runtime, install_runtime
-from spikeldl.devices.install.facts import Facts, check_disk, gather_facts, require
-from spikeldl.devices.install.lock import locked, staging_path
-from spikeldl.devices.transports.base import Completed, shell
+from spikeldl.devices.install.findings import check_disk, require
+from spikeldl.devices.install.interpreter import PYTHON_FIX, find_python
+from spikeldl.devices.install.lock import locked
+from spikeldl.devices.releases import add_release, tryout_deadline_s
+from spikeldl.devices.replacement import require_same_interface
 from spikeldl.errors import DeviceError, SettingError
 from spikeldl.formats import PathLike
-from spikeldl.runtime import read_info
-from spikeldl.runtime.engines.lynxi import COMPILE_DEADLINE_S
+from spikeldl.runtime import ModelInfo, read_info
 
 log = logging.getLogger(__name__)
 
 MAX_BATCH_ROWS = 4096
-SPARE_BYTES = 20_000_000
+SPARE_BYTES = 1_000_000
 
 _TRYOUT = ("-m", "spikeldl.devices.tryout")
+_CHECK_STREAM = '"$release/stream" --check'
+_PREDICT_WITH_STREAM = """case $#:$1 in
+1:-) exec "$release/stream" ;;
+1:[!-]*) exec "$release/stream" <"$1" ;;
+esac
+echo "This release has no Python. Give one comma-separated file, or - for standard input." >&2
+exit 2"""
 
 
 @dataclass(frozen=True)
 class Deployment:
     engine: str
-    seconds_per_call: dict[str, float]  # Of each engine that reproduced the check rows.
+    has_stream: bool
+    has_python: bool
+    seconds_per_call: dict[str, float]  # Through `Predictor`, so empty without Python.
 
 
-def deploy(device: Device, model: PathLike, batch_rows: int = 1) -> Deployment:
-    """Install, upload, check and time `model`, and only then make it the current one."""
+def deploy(
+    device: Device, model: PathLike, batch_rows: int = 1, *, force: bool = False
+) -> Deployment:
+    """Build, upload and check `model`, and only then make it the current one.
+
+    Without `force`, its inputs and labels must be those of the model that it replaces.
+    """
     if not 1 <= batch_rows <= MAX_BATCH_ROWS:
         raise SettingError(f"The batch is {batch_rows} rows. Choose 1 to {MAX_BATCH_ROWS}.")
-    profile, transport = device.profile, device.transport
-    info = read_info(model)
+    profile, info = device.profile, read_info(model)
     if profile.static_rows and not info.static_rows:
         raise SettingError(
             f"{model} takes batches of any size, but {profile.name} needs a static graph. "
             f"Export it again with --target {profile.name}."
         )
-    # The event engine runs only the spiking layers of a graph for CPUs, and beside an image
-    # model's backbone those take no time. Elsewhere it is not worth its installation.
-    if profile.engine != "event" and (not info.n_steps or info.static_rows or info.image_side):
-        device = replace(device, profile=replace(profile, event_engine=False))
-    facts = gather_facts(device)
-    with locked(device, facts):
-        require(device, check_disk(facts, Path(model).stat().st_size + SPARE_BYTES))
-        runtime = install_runtime(device, facts, images=bool(info.image_side))
-        with transport.scratch_folder(staging_path(device)) as scratch:
-            staged = f"{scratch}/{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
-            log.info("Uploading %s to %s.", model, transport.name)
-            transport.upload(model, f"{staged}/model.onnx")
-            timings = _try_engines(device, runtime, f"{staged}/model.onnx", batch_rows)
-            engine = min(timings, key=timings.__getitem__)
-            python, threads = shlex.join(runtime.python), profile.threads
-            predict = f'{python} -m spikeldl predict --engine {engine} --threads {threads} "$model"'
-            check = f'{python} {shlex.join(_TRYOUT)} "$model" {engine} {threads} 1'
-            _change(device, facts, "add", staged, runtime.environment, runtime.code, predict, check)
-    return Deployment(engine, timings)
+    obstacle, python = native_obstacle(device, info), find_python(device)
+    if obstacle and profile.engine == "event":
+        raise SettingError(f'{obstacle} Set `engine = "auto"` in the profile.')
+    if isinstance(python, str):
+        if obstacle:
+            raise DeviceError(f"{obstacle} So it needs Python. {python} {PYTHON_FIX}")
+        log.info("%s The release needs only sh%s.", python, _without_uncertainty(info))
+    name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+    with locked(device) as claim:
+        if not force:
+            require_same_interface(device, info)
+        staged = f"{claim}/{name}"
+        library = _send(device, model, staged, compiled=not obstacle)
+        if isinstance(python, str):
+            add_release(device, claim, name, _PREDICT_WITH_STREAM, _CHECK_STREAM, ())
+            return Deployment("event", True, False, {})
+        runtime = install_runtime(device, python, _packages(info, bool(library)), claim)
+        engine, seconds = _try_in_python(device, runtime, staged, library, batch_rows)
+        scripts = _python_scripts(runtime, engine, profile.threads, library)
+        add_release(device, claim, name, *scripts, (runtime.environment, runtime.code))
+    return Deployment(engine, bool(library), True, {engine: seconds})
 
 
-def roll_back(device: Device) -> str:
-    """Return to the release before the current one, if it still passes its check. Give its name."""
-    facts = gather_facts(device)
-    with locked(device, facts):
-        if not (name := release_name(device, "current/previous")):
-            raise DeviceError(
-                f"There is no earlier release in {device.directory} on {device.transport.name}. "
-                "Deploy the model that you want instead."
-            )
-        done = check_release(device, "current/previous")
-        if done.status:
-            raise DeviceError(
-                f"Release {name} no longer passes its check, so nothing was changed. "
-                f"Deploy that model again instead.\n{done.complaint}"
-            )
-        _change(device, facts, "roll-back")
-    return name
+def native_obstacle(device: Device, info: ModelInfo | None = None) -> str | None:
+    """Say why `device` gets no native code, for the model that `info` describes or for any."""
+    profile = device.profile
+    if not find_spec("spikeldl.native"):
+        return "This copy of spikeldl has no compiler."
+    if profile.engine not in ("auto", "event"):
+        return f"The profile asks for the {profile.engine} engine."
+    if not profile.event_engine and profile.engine == "auto":
+        return "The profile turns the event engine off."
+    if not device.cpu:
+        return f"No native code fits the CPU of {device.transport.name}."
+    if info and info.image_side:
+        return "An image model's backbone runs only in onnxruntime."
+    if info and not info.is_integer:
+        return "Only an SNN or an int8 MLP, exported for CPUs, can be compiled."
+    return None
 
 
-def release_name(device: Device, link: str) -> str:
-    """Name the release that `link` in the device's directory leads to; empty if there is none."""
-    follow = shell('[ -d "$1" ] && readlink "$1"', f"{device.directory}/{link}")
-    return Path(device.transport.run(follow, check=False).stdout.strip()).name
+def _without_uncertainty(info: ModelInfo) -> str:
+    return ", and gives no uncertainty" if info.has_uncertainty else ""
 
 
-def check_release(device: Device, link: str) -> Completed:
-    """Run the check rows of the release that `link` leads to, on its own engine and runtime."""
-    check = [f"{device.directory}/{link}/check"]
-    return device.transport.run(check, tryout_deadline_s(device.profile.engine), check=False)
+def _packages(info: ModelInfo, is_native: bool) -> list[str]:
+    needs_onnxruntime = info.has_uncertainty or not is_native
+    return ["numpy", *["onnxruntime"] * needs_onnxruntime, *["pillow"] * bool(info.image_side)]
 
 
-def predict_command(device: Device) -> str:
-    """Return the command line that, typed on this machine, sends rows to the deployed model."""
-    launcher, login = device.transport.launcher, device.transport.login()
-    # A launcher that ends in `env` would take a path with "=" for a variable.
-    before = [*launcher, "sh"] if launcher else []
-    there = shlex.join([*before, f"{device.directory}/current/predict", "-"])
-    return shlex.join([*login, there]) if login else there
+def _send(device: Device, model: PathLike, staged: str, compiled: bool) -> str | None:
+    """Upload the model and, if `compiled`, its native code. Return the library's file name."""
+    transport = device.transport
+    with tempfile.TemporaryDirectory() as folder:
+        files, library = {"model.onnx": Path(model)}, None
+        if compiled:
+            from spikeldl.native import compile_model
+
+            log.info("Compiling for %s.", device.cpu)
+            products = compile_model(model, folder, device.cpu or "")
+            assert products.library and products.stream
+            files |= {each.name: each for each in (products.header, products.library)}
+            files["stream"], library = products.stream, products.library.name
+        n_bytes = sum(path.stat().st_size for path in files.values())
+        require(device, check_disk(device, n_bytes + SPARE_BYTES))
+        log.info("Uploading %s kB to %s.", f"{n_bytes / 1e3:,.0f}", transport.name)
+        for name, path in files.items():
+            transport.upload(path, f"{staged}/{name}", executable=name == "stream")
+    if compiled:
+        _check(device, [f"{staged}/stream", "--check"], "event")
+    return library
 
 
-def tryout_deadline_s(engine: str) -> float:
-    """Return how long an engine may take to start, which the first time includes compiling."""
-    return 1800 + (COMPILE_DEADLINE_S if engine == "lynxi" else 0)
+def _try_in_python(
+    device: Device, runtime: Runtime, staged: str, library: str | None, n_rows: int
+) -> tuple[str, float]:
+    """Return the engine to keep, and the seconds that a call takes on it."""
+
+    def try_out(engine: str, *library_path: str) -> tuple[str, float]:
+        trial = [f"{staged}/model.onnx", engine, str(device.profile.threads), str(n_rows)]
+        said = _check(device, [*runtime.python, *_TRYOUT, *trial, *library_path], engine)
+        kept, seconds = said.splitlines()[-1].split()
+        return kept, float(seconds)
+
+    log.info("Checking the model in Python.")
+    if library:
+        return try_out("event", f"{staged}/{library}")
+    try:
+        return try_out(device.profile.engine)
+    except DeviceError as error:
+        if device.profile.engine != "auto":
+            raise
+        # An accelerator that crashes or answers wrongly need not take the CPU's engine with it.
+        result = try_out("onnx")
+        log.warning("Only the onnx engine works: %s", str(error).partition("\n")[2])
+        return result
 
 
-def _try_engines(device: Device, runtime: Runtime, model: str, n_rows: int) -> dict[str, float]:
-    profile, transport = device.profile, device.transport
-    tryout = [*runtime.python, *_TRYOUT, model]
-    engines = [profile.engine]
-    if profile.engine == "auto":
-        listing = transport.run(tryout, tryout_deadline_s("onnx"), label="Loading the model")
-        engines = listing.stdout.splitlines()[-1].split()
-        engines = [engine for engine in engines if profile.event_engine or engine != "event"]
-    timings, failures = {}, []
-    for engine in engines:
-        log.info("Checking and timing the %s engine.", engine)
-        trial = [*tryout, engine, str(profile.threads), str(n_rows)]
-        done = transport.run(
-            trial, tryout_deadline_s(engine), check=False, label=f"The {engine} engine"
+def _check(device: Device, argv: Sequence[str], engine: str) -> str:
+    transport = device.transport
+    done = transport.run(argv, tryout_deadline_s(engine), check=False, label="The check")
+    if done.status:
+        raise DeviceError(
+            f"The model does not work on {transport.name}, so nothing was switched over.\n"
+            + (done.complaint or f"Its check ended with status {done.status}.")
         )
-        if done.status:
-            failures.append(f"The {engine} engine failed: {done.complaint or done.status}")
-        else:
-            timings[engine] = float(done.stdout.splitlines()[-1])
-    if not timings:
-        summary = f"The model does not work on {transport.name}, so nothing was switched over."
-        raise DeviceError("\n".join([summary, *failures]))
-    for failure in failures:
-        log.warning("%s", failure)
-    return timings
+    return done.stdout
 
 
-def _change(device: Device, facts: Facts, action: str, *arguments: str) -> None:
-    script = Path(__file__).with_name("releases.py").read_bytes()
-    argv = [facts.executable, "-I", "-", action, device.directory, *arguments]
-    device.transport.run(argv, 600, stdin=script, label="Switching over")
+def _python_scripts(
+    runtime: Runtime, engine: str, threads: int, library: str | None
+) -> tuple[str, str]:
+    python, model = shlex.join(runtime.python), '"$release/model.onnx"'
+    predict = f"exec {python} -m spikeldl predict --engine {engine} --threads {threads}"
+    check = f"exec {python} {shlex.join(_TRYOUT)} {model} {engine} {threads} 1"
+    if library:
+        predict += f' --library "$release/{library}"'
+        check = f'{_CHECK_STREAM} && {check} "$release/{library}"'
+    return f'{predict} {model} "$@"', check

@@ -6,18 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from spikeldl.devices.profiles import Profile
+from spikeldl.devices.system import System, identify
 from spikeldl.devices.transports.adb import AdbTransport
-from spikeldl.devices.transports.base import Transport, shell
+from spikeldl.devices.transports.base import Transport
 from spikeldl.devices.transports.local import LocalTransport
-from spikeldl.errors import DeviceError, SettingError, needs_extra
-
-_IDENTIFY = r"""
-board=$(cat /proc/device-tree/model 2>/dev/null | tr -d "\000")
-[ -n "$board" ] || board=$(getprop ro.product.model 2>/dev/null)
-[ -n "$board" ] || board=$(/usr/sbin/sysctl -n machdep.cpu.brand_string 2>/dev/null)
-[ -n "$board" ] || board=$(uname -sm)
-printf "%s\n" "$board" "$HOME"
-"""
+from spikeldl.errors import SettingError, needs_extra
 
 
 @dataclass(frozen=True)
@@ -34,8 +27,17 @@ class Device:
     profile: Profile  # With the settings for this board applied.
     transport: Transport
     meter_transport: Transport
-    board: str  # What the device calls itself, such as "Raspberry Pi 5 Model B Rev 1.0".
+    system: System
     directory: str  # The profile's directory, as an absolute path.
+
+    @property
+    def board(self) -> str:
+        return self.system.board
+
+    @property
+    def cpu(self) -> str | None:
+        """The name to compile for; None where no listed CPU fits."""
+        return self.profile.cpu or ("host" if self.transport.is_local else self.system.cpu)
 
 
 @contextmanager
@@ -53,24 +55,12 @@ def connect(
         machine = reach(kind, address)
         # A launcher such as run-as enters the model's sandbox, where meters cannot be read.
         transport = machine.through(profile.launcher)
-        done = transport.run(shell(_IDENTIFY), check=False, label="The first command")
-        if done.status:
-            raise DeviceError(
-                f"{transport.name} runs no commands: {done.complaint}\nIts login shell must be a "
-                "POSIX one, and the profile's launcher must work there. On Android, run-as needs "
-                "Termux's debuggable build, from its GitHub releases."
-            )
-        if len(found := done.stdout.splitlines()) != 2:
-            raise DeviceError(
-                f"The shell of {transport.name} prints text of its own ({found[:1]}), which would "
-                "mix with results. Make its start-up files silent for non-interactive logins."
-            )
-        board, home = found
-        profile = profile.for_board(board)
+        system = identify(transport)
+        profile = profile.for_board(system.board)
         if profile.meter_host:
             machine = reach(*_locate(profile.meter_host, "ssh"))
-        directory = PurePosixPath(home, profile.directory.removeprefix("~/"))
-        yield Device(profile, transport, machine, board, str(directory))
+        directory = PurePosixPath(system.home, profile.directory.removeprefix("~/"))
+        yield Device(profile, transport, machine, system, str(directory))
 
 
 def _locate(host: str | None, default: str) -> tuple[str, str | None]:

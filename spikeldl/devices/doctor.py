@@ -2,82 +2,100 @@
 
 from collections.abc import Iterator
 
-from spikeldl.devices.deployment import SPARE_BYTES, check_release, release_name
+from spikeldl.devices.deployment import SPARE_BYTES, native_obstacle
 from spikeldl.devices.device import Device
-from spikeldl.devices.install import facts as checks
 from spikeldl.devices.install.environment import (
+    WITH_ONNXRUNTIME,
     environment_path,
     install_bytes,
     is_installed,
     runs_in_place,
 )
-from spikeldl.devices.install.facts import Facts, Finding, gather_facts
+from spikeldl.devices.install.findings import Finding, check_disk, check_permissions
+from spikeldl.devices.install.interpreter import PYTHON_FIX, Interpreter, find_python
+from spikeldl.devices.install.wheels import missing_wheel, requirements_of
 from spikeldl.devices.meters.health import read_health
 from spikeldl.devices.meters.sampling import find_meter, sampling
+from spikeldl.devices.releases import check_release, release_name
 from spikeldl.devices.transports.base import shell
 from spikeldl.errors import DeviceError, MeterError, SettingError
-from spikeldl.runtime.engines.lynxi import SDK_FIX
+from spikeldl.runtime.engines.lynxi import SDK_FIX, SDK_PYTHONS
 
 # onnxruntime would send telemetry if it were imported without the switch.
 _IMPORT = (
     "import importlib, os, sys; os.environ['ORT_DISABLE_TELEMETRY'] = '1'; "
+    "sys.path[:1] = filter(None, [os.environ.get('LYNPY_FOLDER')]); "
     "print(getattr(importlib.import_module(sys.argv[1]), '__version__', 'present'))"
 )
 
 
 def examine(device: Device) -> Iterator[Finding]:
     yield Finding("device", f"{device.board}, as {device.transport.name}")
+    obstacle = native_obstacle(device)
+    yield Finding("native code", f"none. {obstacle}" if obstacle else f"for {device.cpu}")
+    yield check_permissions(device)
+    needed_bytes = SPARE_BYTES
     try:
-        facts = gather_facts(device)
+        python = find_python(device)
     except DeviceError as error:
-        yield Finding("python", "not found", str(error))
+        yield Finding("python", "cannot be used", str(error))
     else:
-        installed = is_installed(device, environment_path(device, facts))
-        yield checks.check_architecture(facts, needs_wheels=not device.profile.system_packages)
-        yield checks.check_python(facts)
-        yield checks.check_disk(facts, SPARE_BYTES + (0 if installed else install_bytes(device)))
-        yield checks.check_permissions(facts, device.directory)
-        yield from _check_imports(device, facts, installed)
-        yield from _check_model(device)
+        if isinstance(python, str):
+            found = f"none, so only native code can run. {python}"
+            yield Finding("python", found, PYTHON_FIX if obstacle else None)
+        else:
+            yield Finding("python", f"{python.python_version} at {python.executable}")
+            packages = WITH_ONNXRUNTIME if obstacle else ("numpy",)
+            environment = environment_path(device, python, packages)
+            if is_installed(device, environment):
+                fix = f"Remove {environment} on the device, and deploy again."
+                for name in packages:
+                    yield _check_import(device, f"{environment}/bin/python", name, fix)
+            else:
+                needed_bytes += install_bytes(device, packages)
+                yield from _check_packages(device, python)
+            if device.profile.engine == "lynxi":
+                yield from _check_lynxi(device, python)
+    yield check_disk(device, needed_bytes)
+    yield from _check_model(device)
     yield _check_meter(device)
     yield from _check_health(device)
 
 
-def _check_imports(device: Device, facts: Facts, installed: bool) -> Iterator[Finding]:
-    profile, python = device.profile, facts.executable
-    names = ["numpy", "onnxruntime"]
-    if installed:
-        environment = environment_path(device, facts)
-        python = f"{environment}/bin/python"
-        names += ["numba", "onnx"] if profile.event_engine else []
-        fixes = dict.fromkeys(names, f"Remove {environment} on the device, and deploy again.")
-    elif facts.system == "Android":
-        fixes = {name: f"In Termux, run: pkg install python-{name}" for name in names}
-    elif runs_in_place(device):
-        fixes = {name: f"Run: pip install --force-reinstall {name}" for name in names}
+def _check_packages(device: Device, python: Interpreter) -> Iterator[Finding]:
+    """Check that `deploy` and `bench` have their packages, or can get them."""
+    if python.system == "Android" or runs_in_place(device):
+        install = "pip install --force-reinstall "
+        install = "pkg install python-" if python.system == "Android" else install
+        for name in WITH_ONNXRUNTIME:
+            yield _check_import(device, python.executable, name, f"Run: {install}{name}")
+    elif fix := missing_wheel(requirements_of(WITH_ONNXRUNTIME), python):
+        yield Finding("packages", "a wheel is missing", f"{fix} Or add --no-python.")
     else:
-        fixes = {}
-        yield Finding("imports", "deploy and bench install what they need")
-    pythons = {}
-    if profile.engine == "lynxi":
-        pythons["lyngor"] = device.transport.run(shell('printf %s "$LYNGOR_PYTHON"')).stdout
-        fixes |= dict.fromkeys(("lyngor", "lynpy"), SDK_FIX)
-    for name, fix in fixes.items():
-        argv = [pythons.get(name) or python, "-c", _IMPORT, name]
-        done = device.transport.run(argv, 300, check=False)
-        said = done.complaint if done.status else done.stdout
-        last = (said.splitlines() or [f"status {done.status}"])[-1]
-        yield Finding(f"import {name}", last, fix if done.status else None)
+        yield Finding("packages", "deploy and bench install what they need")
+
+
+def _check_lynxi(device: Device, python: Interpreter) -> Iterator[Finding]:
+    for part, variables in SDK_PYTHONS.items():
+        values = shell('printf "%s\\n" ' + " ".join(f'"${name}"' for name in variables))
+        named = filter(None, device.transport.run(values).stdout.splitlines())
+        yield _check_import(device, next(named, python.executable), part, SDK_FIX)
+
+
+def _check_import(device: Device, python: str, name: str, fix: str) -> Finding:
+    done = device.transport.run([python, "-c", _IMPORT, name], 300, check=False)
+    said = done.complaint if done.status else done.stdout
+    last = (said.splitlines() or [f"status {done.status}"])[-1]
+    return Finding(f"import {name}", last, fix if done.status else None)
 
 
 def _check_model(device: Device) -> Iterator[Finding]:
     if name := release_name(device, "current"):
         done = check_release(device, "current")
         verdict = "fails" if done.status else "passes"
-        fix = (
-            f"{done.complaint}\nDeploy the model again, or add --rollback." if done.status else None
-        )
-        yield Finding("model", f"release {name} {verdict} its check rows", fix)
+        fix = f"{done.complaint}\nDeploy the model again, or add --rollback."
+        found = f"release {name} {verdict} its check rows"
+        yield Finding("model", found, fix if done.status else None)
 
 
 def _check_meter(device: Device) -> Finding:

@@ -1,70 +1,73 @@
-"""Switch between the releases on a device. The device's Python runs this text, by itself.
+"""The releases on a device: name them, check them, and switch between them with releases.sh."""
 
-    DIRECTORY/current -> releases/NAME
-    DIRECTORY/releases/NAME/{model.onnx, predict, check, environment ->, code ->, previous ->}
-
-The one step that changes what runs is the rename of the link `current`, which is atomic.
-"""
-
-import os
-import re
 import shlex
-import shutil
-import sys
 from pathlib import Path
 
-KEPT_RELEASES = 5
-
-# Only names of our own making are ever removed, in case the directory is shared.
-_OURS = re.compile(r"[0-9a-f]{16}|\d{8}-\d{6}-[0-9a-f]{8}")
-
-
-def add(directory: Path, staged: Path, environment: str, code: str, *commands: str) -> None:
-    """Complete the release in `staged`, make it the current one, and remove what is unused."""
-    release = directory / "releases" / staged.name
-    for name, command in zip(("predict", "check"), commands, strict=True):
-        model = shlex.quote(str(release / "model.onnx"))
-        (staged / name).write_text(f'#!{shutil.which("sh")}\nmodel={model}\nexec {command} "$@"\n')
-        (staged / name).chmod(0o755)
-    (staged / "environment").symlink_to(environment)
-    (staged / "code").symlink_to(code)
-    if (directory / "current").exists():
-        (staged / "previous").symlink_to((directory / "current").resolve())
-    release.parent.mkdir(exist_ok=True)
-    staged.rename(release)
-    _switch(directory, release)
-    _prune(directory)
+from spikeldl.devices.device import Device
+from spikeldl.devices.install.lock import locked
+from spikeldl.devices.transports.base import Completed, shell
+from spikeldl.errors import DeviceError
+from spikeldl.runtime.engines.lynxi import COMPILE_DEADLINE_S
 
 
-def roll_back(directory: Path) -> None:
-    _switch(directory, (directory / "current" / "previous").resolve(strict=True))
+def release_name(device: Device, link: str) -> str:
+    """Name the release that `link` in the device's directory leads to; empty if there is none."""
+    follow = shell('[ -d "$1" ] && readlink "$1"', f"{device.directory}/{link}")
+    return Path(device.transport.run(follow, check=False).stdout.strip()).name
 
 
-def _switch(directory: Path, release: Path) -> None:
-    link = directory / ".next"
-    link.unlink(missing_ok=True)
-    link.symlink_to(Path("releases", release.name))
-    # Small boards lose power often. The files must be on the card before the link is.
-    os.sync()
-    link.replace(directory / "current")
-    os.sync()
+def check_release(device: Device, link: str) -> Completed:
+    """Run the check rows of the release that `link` leads to, on its own engine and runtime."""
+    check = [f"{device.directory}/{link}/check"]
+    return device.transport.run(check, tryout_deadline_s(device.profile.engine), check=False)
 
 
-def _prune(directory: Path) -> None:
-    kept, release = set(), directory / "current"
-    for _ in range(KEPT_RELEASES):
-        release = release.resolve()
-        kept |= {release, (release / "environment").resolve(), (release / "code").resolve()}
-        release = release / "previous"
-    for group in ("releases", "environments", "code"):
-        for folder in (directory / group).iterdir():
-            if _OURS.fullmatch(folder.name) and folder.resolve() not in kept:
-                (folder / "complete").unlink(missing_ok=True)
-                shutil.rmtree(folder, ignore_errors=True)
+def tryout_deadline_s(engine: str) -> float:
+    """Return how long an engine may take to start, which the first time includes compiling."""
+    return 1800 + (COMPILE_DEADLINE_S if engine == "lynxi" else 0)
 
 
-if __name__ == "__main__":
-    if sys.argv[1] == "add":
-        add(Path(sys.argv[2]), Path(sys.argv[3]), *sys.argv[4:])
-    else:
-        roll_back(Path(sys.argv[2]))
+def add_release(
+    device: Device, claim: str, name: str, predict: str, check: str, runtime: tuple[str, ...]
+) -> None:
+    """Make the folder `name` in `claim` the current release.
+
+    `predict` and `check` are shell text, in which $release is the release's folder. `runtime` is
+    the environment and the code that they use, if any.
+    """
+    release = shlex.quote(f"{device.directory}/releases/{name}")
+    scripts = (f"#!{device.system.shell}\nrelease={release}\n{text}" for text in (predict, check))
+    _change(device, claim, "add", name, *scripts, *runtime)
+
+
+def roll_back(device: Device) -> str:
+    """Return to the release before the current one, if it still passes its check. Give its name."""
+    with locked(device) as claim:
+        if not (name := release_name(device, "current/previous")):
+            raise DeviceError(
+                f"There is no earlier release in {device.directory} on {device.transport.name}. "
+                "Deploy the model that you want instead."
+            )
+        done = check_release(device, "current/previous")
+        if done.status:
+            raise DeviceError(
+                f"Release {name} no longer passes its check, so nothing was changed. "
+                f"Deploy that model again instead.\n{done.complaint}"
+            )
+        _change(device, claim, "roll-back")
+    return name
+
+
+def predict_command(device: Device) -> str:
+    """Return the command line that, typed on this machine, sends rows to the deployed model."""
+    launcher, login = device.transport.launcher, device.transport.login()
+    words = [f"{device.directory}/current/predict", "-"]
+    # A launcher that ends in `env` would take a path with "=" for a variable.
+    there = shlex.join([*launcher, "sh", *words] if launcher else words)
+    return shlex.join([*login, there]) if login else there
+
+
+def _change(device: Device, claim: str, *arguments: str) -> None:
+    script = Path(__file__).with_suffix(".sh").read_text(encoding="utf-8")
+    argv = ["sh", "-s", device.directory, claim, *arguments]
+    device.transport.run(argv, 600, stdin=script.encode(), label="Switching over")

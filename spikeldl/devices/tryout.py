@@ -1,45 +1,32 @@
-"""On the device: `MODEL` lists the engines; `MODEL ENGINE THREADS ROWS` checks and times one.
+"""On the device: `MODEL ENGINE THREADS ROWS [LIBRARY]` runs the check rows.
 
-Each engine gets a process of its own, so that one that crashes or runs out of memory is merely
-left out.
+It prints the engine and the seconds of a call of ROWS rows. With `auto`, that is the fastest one.
 """
 
-import statistics
 import sys
-import time
+import timeit
 
 import numpy as np
 
 from spikeldl.errors import SpikeLDLError
 from spikeldl.runtime import Predictor, available_engines
-
-WARM_UP_S, TIMED_S, FEWEST_CALLS = 0.1, 0.4, 5
-
-
-def seconds_per_call(predictor: Predictor, n_rows: int) -> float:
-    """Return the median, over batches that start at each of the file's check rows in turn."""
-    rows = predictor.info.check_rows
-    batches = [rows.take(np.arange(n_rows) + first, 0, mode="wrap") for first in range(len(rows))]
-    for duration_s in (WARM_UP_S, TIMED_S):
-        times: list[float] = []
-        end = time.perf_counter() + duration_s
-        while (start := time.perf_counter()) < end or len(times) < FEWEST_CALLS:
-            predictor.predict(batches[len(times) % len(batches)])
-            times.append(time.perf_counter() - start)
-    return statistics.median(times)
+from spikeldl.runtime.engines import fastest
 
 
-def answer(model: str, *trial: str) -> str:
-    if not trial:
-        return " ".join(available_engines(model))
-    engine, threads, n_rows = trial
-    predictor = Predictor(model, engine, int(threads))  # Loading runs the check rows.
-    return str(seconds_per_call(predictor, int(n_rows)))
+def try_out(model: str, engine: str, threads: str, n_rows: str, library: str | None = None) -> str:
+    # The event engine comes only as a library from the host.
+    names = {*available_engines(model)} - {"event"} if engine == "auto" else {engine}
+    predictors = {name: Predictor(model, name, int(threads)) for name in names}
+    check_rows = next(iter(predictors.values())).info.check_rows
+    rows = check_rows.take(np.arange(int(n_rows)), 0, mode="wrap")
+    engine = fastest({name: each.predict for name, each in predictors.items()}, rows)
+    seconds = min(timeit.repeat(lambda: predictors[engine].predict(rows), number=1, repeat=5))
+    return f"{engine} {seconds}"
 
 
 if __name__ == "__main__":
     try:
         # Vendors' libraries print too, so the answer is a last line of its own.
-        sys.stdout.write(f"\n{answer(*sys.argv[1:])}\n")
+        sys.stdout.write(f"\n{try_out(*sys.argv[1:])}\n")
     except SpikeLDLError as error:
         sys.exit(str(error))

@@ -1,13 +1,11 @@
 """Deploying and predicting through a real OpenSSH server, into a folder with an awkward name."""
 
 import io
-import os
 import platform
 import signal
 import subprocess
 import sys
 import threading
-import zipfile
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,16 +15,13 @@ import onnx
 import pytest
 from networks import random_network, random_rows
 from ssh_server import Relay, make_key, processes_with, running_until, wait_until
+from stand_in_wheels import write_stand_in_wheel
 
 from spikeldl.cli.main import main
-from spikeldl.devices import releases
-from spikeldl.devices.device import connect
-from spikeldl.devices.install.facts import gather_facts
-from spikeldl.devices.install.lock import locked
-from spikeldl.devices.profiles import load_profile
 from spikeldl.export import export
 from spikeldl.runtime import Predictor, read_info
 from spikeldl.runtime.info import METADATA_KEY
+from spikeldl.runtime.model_file import seal
 
 ROWS = random_rows(3)
 LINES = [",".join(map(str, row)) + "\n" for row in ROWS]
@@ -110,7 +105,7 @@ def test_a_model_that_fails_its_check_rows_is_not_switched_to(
     graph, info = onnx.load(models[1]), read_info(models[1])
     wrong = replace(info, check_outputs=info.check_outputs[::-1])
     onnx.helper.set_model_props(graph, {METADATA_KEY: wrong.to_json()})
-    onnx.save(graph, tmp_path / "wrong.onnx")
+    (tmp_path / "wrong.onnx").write_bytes(seal(graph.SerializeToString()))
     assert main(["deploy", str(tmp_path / "wrong.onnx"), *on_pi]) == 1
     assert "nothing was switched over" in capsys.readouterr().err
     assert_runs(deployed, models[0])
@@ -135,7 +130,7 @@ def test_a_cut_in_mid_upload_leaves_the_previous_model_working(
 def test_ctrl_c_leaves_the_previous_model_working_and_nothing_running(
     deployed, on_pi, models, tmp_path, device_directory
 ):
-    with running_until("Checking and timing", ["deploy", models[1], *on_pi]) as deploy:
+    with running_until("Checking the model", ["deploy", models[1], *on_pi]) as deploy:
         deploy.send_signal(signal.SIGINT)
         assert deploy.stderr.read() == "spikeldl: Interrupted.\n"
     assert deploy.returncode == 130
@@ -157,37 +152,6 @@ def test_nothing_is_sent_to_a_host_whose_key_changed(
     assert not device_directory.exists()
 
 
-def test_the_fastest_engine_is_kept(on_pi, models, write_profile, device_directory, caplog, capsys):
-    write_profile(engine="auto", event_engine=True)
-    assert main(["deploy", str(models[0]), *on_pi]) == 0
-    timed = [record.args[:2] for record in caplog.records if "a call" in record.msg]
-    assert {"onnx", "event"} <= dict(timed).keys()
-    fastest = min(timed, key=lambda pair: pair[1])[0]
-    assert f"--engine {fastest} " in (device_directory / "current/predict").read_text()
-    assert_runs(capsys.readouterr().out, models[0])
-
-
-def test_an_engine_that_crashes_is_left_out(on_pi, models, write_profile, tmp_path, caplog, capsys):
-    (tmp_path / "numba.py").write_text("import os; os.kill(os.getpid(), 9)")
-    write_profile(engine="auto", event_engine=True, launcher=["env", f"PYTHONPATH={tmp_path}"])
-    assert main(["deploy", str(models[0]), *on_pi]) == 0
-    assert "The event engine failed" in caplog.text
-    assert_runs(capsys.readouterr().out, models[0])
-
-
-def write_stand_in_wheel(folder, name, machine, path_line):
-    """STAND-IN for a package's wheel: it only points to a folder. tests/arm uses the real ones."""
-    tag = f"py3-none-manylinux_2_17_{machine}"
-    with zipfile.ZipFile(folder / f"{name}-99-{tag}.whl", "w") as wheel:
-        wheel.writestr(f"{name}.pth", f"{path_line}\n")
-        for file, text in {
-            "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 99\n",
-            "WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
-            "RECORD": "",
-        }.items():
-            wheel.writestr(f"{name}-99.dist-info/{file}", text)
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="the stand-in wheels are for Linux")
 def test_the_host_brings_wheels_to_a_device_without_internet(
     on_pi, models, write_profile, tmp_path, monkeypatch, capsys
@@ -200,70 +164,11 @@ def test_the_host_brings_wheels_to_a_device_without_internet(
     for name in ("numpy", "onnxruntime"):
         (slim / name).symlink_to(Path(find_spec(name).origin).parent)
         (slim / f"{name}.libs").symlink_to(f"{(slim / name).readlink()}.libs")
-        write_stand_in_wheel(tmp_path, name, platform.machine(), slim)
-        write_stand_in_wheel(tmp_path, name, "riscv64", "/nowhere")
+        write_stand_in_wheel(tmp_path, name, f"py3-none-manylinux_2_17_{platform.machine()}", slim)
+        write_stand_in_wheel(tmp_path, name, "py3-none-manylinux_2_17_riscv64")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     assert main(["deploy", str(models[0]), *on_pi]) == 0
     assert_runs(capsys.readouterr().out, models[0])
-
-
-def test_a_phone_gets_its_model_through_adb(installed, stand_in_adb, models, write_profile, capsys):
-    phone = write_profile(transport="adb", launcher=["run-as", "com.termux"])
-    assert main(["deploy", str(models[0]), "--device", phone]) == 0
-    command = capsys.readouterr().out
-    assert command.startswith("adb -s STAND-IN shell -T 'run-as com.termux ")
-    assert_runs(command, models[0])
-
-
-def test_deploys_take_turns_and_clear_what_a_power_cut_left(
-    write_profile, device_directory, caplog
-):
-    caplog.set_level("INFO", "spikeldl")
-    stale = device_directory / ".spikeldl-staging/scratch"
-    with connect(load_profile(write_profile())) as device:
-        facts = gather_facts(device)
-
-        def take_a_turn():
-            with locked(device, facts):
-                pass
-
-        second = threading.Thread(target=take_a_turn)
-        with locked(device, facts):
-            stale.mkdir(parents=True)
-            second.start()
-            wait_until(lambda: "Waiting for another deploy" in caplog.text)
-            assert stale.exists()
-        second.join()
-    assert not stale.exists()
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs the flock program")
-@pytest.mark.parametrize(("renewal_s", "is_kept"), [(0.02, True), (600, False)])
-def test_only_a_silent_host_loses_the_lock(
-    write_profile, device_directory, monkeypatch, renewal_s, is_kept
-):
-    monkeypatch.setattr("spikeldl.devices.install.lock.LEASE_S", 1)
-    monkeypatch.setattr("spikeldl.devices.install.lock.RENEWAL_S", renewal_s)
-    with connect(load_profile(write_profile())) as device, locked(device, gather_facts(device)):
-        wait_for_it = ["flock", "-w", "2" if is_kept else "30", device_directory / "lock", "true"]
-        assert bool(subprocess.run(wait_for_it).returncode) == is_kept
-
-
-def test_five_releases_are_kept_with_their_runtimes_and_other_files_are_spared(
-    tmp_path, monkeypatch
-):
-    monkeypatch.setattr(os, "sync", lambda: None)
-    (tmp_path / "code/my project").mkdir(parents=True)
-    for number in range(7):
-        staged = tmp_path / f"20260101-00000{number}-0123abcd"
-        parts = [tmp_path / group / f"{number:016x}" for group in ("environments", "code")]
-        for folder in (staged, *parts):
-            folder.mkdir(parents=True)
-        releases.add(tmp_path, staged, *map(str, parts), "true", "true")
-    kept = [f"{number:016x}" for number in range(2, 7)]
-    assert sorted(path.name for path in tmp_path.glob("environments/*")) == kept
-    assert sorted(path.name for path in tmp_path.glob("code/*")) == [*kept, "my project"]
-    assert sorted(path.name[14] for path in tmp_path.glob("releases/*")) == list("23456")
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,18 @@ import sys
 from dataclasses import replace
 
 import pytest
+from stand_in_wheels import write_stand_in_wheel
 
 from spikeldl.cli.main import main
-from spikeldl.devices.install.facts import Facts, check_architecture, check_disk, check_python
-from spikeldl.devices.install.wheels import platform_tags, runtime_requirements
+from spikeldl.devices.device import connect
+from spikeldl.devices.install.findings import check_disk
+from spikeldl.devices.install.interpreter import Interpreter, find_python, unsuitable
+from spikeldl.devices.install.wheels import missing_wheel, platform_tags, requirements_of
+from spikeldl.devices.profiles import Profile
+from spikeldl.devices.system import choose_cpu
+from spikeldl.devices.transports.base import shell
 
-PI = Facts("/usr/bin/python3", [3, 11], [], "Linux", "aarch64", 64, "2.36", 10**9, True)
+PI = Interpreter("/usr/bin/python3", [3, 11], [], "Linux", "aarch64", 64, "2.36")
 MAC = replace(PI, system="Darwin", machine="arm64", release="14.6.1")
 PHONE = replace(PI, system="Android", release="")
 
@@ -56,31 +62,81 @@ def test_this_machine_is_checked_in_place(doctor):
     assert "ok   import onnxruntime" in said
 
 
+def test_a_device_with_neither_python_nor_native_code_fails(doctor, write_profile):
+    status, said = doctor("--device", write_profile(engine="onnx"), "--no-python")
+    assert status == 1 and "FAIL python" in said
+
+
+# Synthetic excerpts of /proc/cpuinfo.
+A53 = "Features\t: fp asimd evtstrm crc32 cpuid\nCPU part\t: 0xd03\n"
+A72 = A53.replace("0xd03", "0xd08")
+A76 = "Features\t: fp asimd crc32 atomics fphp asimdhp asimdrdm lrcpc asimddp\nCPU part\t: 0xd0b\n"
+ARMV6 = "Features\t: half thumb fastmult vfp edsp java tls\n"
+HASWELL = "flags\t\t: sse4_2 movbe avx f16c fma abm bmi1 avx2 bmi2\n"
+
+
 @pytest.mark.parametrize(
-    ("facts", "fix"),
+    ("system", "is_32_bit", "cpuinfo", "cpu"),
     [
-        (replace(PI, machine="armv7l", bits=32), "64-bit OS"),
-        (replace(PI, bits=32), "64-bit OS"),
-        (replace(PI, release="2.24"), "glibc 2.27"),
-        (replace(PI, release=""), "system_packages"),
-        (replace(MAC, release="12.7"), "macOS 13"),
-        (PHONE, "pkg install"),
+        ("Linux aarch64", False, A53, "cortex-a53"),
+        ("Linux aarch64", False, A72, "cortex-a72"),
+        ("Linux aarch64", False, A76, "cortex-a76"),
+        ("Linux aarch64", False, A76 + A53, "cortex-a72"),
+        ("Linux aarch64", True, A76, "armv7"),
+        ("Linux armv7l", True, ARMV6.replace("vfp", "vfp neon vfpv4"), "armv7"),
+        ("Linux armv6l", True, ARMV6, "armv6"),
+        ("Linux x86_64", False, HASWELL, "x86-64-v3"),
+        ("Linux x86_64", False, HASWELL.replace(" avx2", ""), None),
+        ("Linux riscv64", False, "", None),
+        ("Darwin arm64", False, "", "apple-m1"),
+        ("Darwin x86_64", False, "", None),
     ],
 )
-def test_a_system_without_wheels_is_told_what_to_install(facts, fix):
-    assert fix in check_architecture(facts, needs_wheels=True).fix
+def test_the_cpu_is_one_whose_code_runs_on_every_core(system, is_32_bit, cpuinfo, cpu):
+    assert choose_cpu(*system.split(), is_32_bit, cpuinfo) == cpu
 
 
-@pytest.mark.parametrize(("facts", "needs_wheels"), [(PI, True), (MAC, True), (PHONE, False)])
-def test_usual_systems_pass(facts, needs_wheels):
-    assert check_architecture(facts, needs_wheels).fix is None
-    assert check_python(facts).fix is None
-    assert check_disk(facts, 10**9).fix is None
+@pytest.mark.parametrize(
+    ("python", "reason"),
+    [
+        (replace(PI, version=[3, 9]), "older than 3.11"),
+        (replace(PI, bits=32), "32-bit"),
+        (replace(PI, release="2.24"), "glibc 2.27"),
+        (replace(PI, release=""), "without glibc"),
+        (replace(MAC, release="12.7"), "macOS 13"),
+        (PHONE, "No wheels"),
+    ],
+)
+def test_an_unsuitable_python_comes_with_the_reason(python, reason):
+    assert reason in unsuitable(python, needs_wheels=True)
 
 
-def test_an_old_python_and_a_full_disk_fail():
-    assert "3.11 or later" in check_python(replace(PI, version=[3, 9])).fix
-    assert "Free 700 MB" in check_disk(replace(PI, free_bytes=10**8), 700_000_000).fix
+@pytest.mark.parametrize(("python", "needs_wheels"), [(PI, True), (MAC, True), (PHONE, False)])
+def test_usual_systems_pass(python, needs_wheels):
+    assert unsuitable(python, needs_wheels) is None
+
+
+def test_a_python_is_found_by_its_versioned_name(on_bare_board, tmp_path):
+    (tmp_path / "python3.12").symlink_to(os.path.realpath(sys.executable))
+    profile = Profile("test", launcher=shell('PATH=$PATH:$1; shift; exec "$@"', str(tmp_path)))
+    with connect(profile, "pi") as device:
+        assert find_python(device).executable == str(tmp_path / "python3.12")
+
+
+def test_a_python_that_is_too_new_for_a_wheel_is_blamed(home, tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    write_stand_in_wheel(tmp_path, "onnxruntime", "cp311-abi3-macosx_14_0_arm64")
+    write_stand_in_wheel(tmp_path, "onnxruntime", "cp311-cp311-macosx_13_0_arm64")
+    wanted, newest = requirements_of(["onnxruntime"]), replace(MAC, version=[3, 14])
+    assert missing_wheel(wanted, newest) is None
+    said = missing_wheel(wanted, replace(newest, release="13.7"))
+    assert "onnxruntime has no wheel for Python 3.14" in said and "older Python" in said
+
+
+def test_a_full_disk_fails(on_bare_board):
+    with connect(Profile("test"), "pi") as device:
+        assert check_disk(device, 1).fix is None
+        assert "Free 1,000,000,000 MB" in check_disk(device, 10**15).fix
 
 
 def test_a_missing_python_does_not_hide_the_other_checks(doctor, write_profile):
@@ -137,11 +193,3 @@ def test_wheels_are_chosen_for_the_devices_c_library():
     assert {"manylinux_2_31_aarch64", "manylinux_2_28_aarch64", "manylinux2014_aarch64"} <= {*tags}
     assert "manylinux_2_34_aarch64" not in tags
     assert platform_tags(MAC) == ["macosx_14_0_arm64"]
-
-
-@pytest.mark.parametrize(
-    ("extras", "added"), [([], []), (["fast"], ["numba", "onnx"]), (["images"], ["pillow"])]
-)
-def test_a_device_gets_only_the_runtimes_libraries(extras, added):
-    names = {requirement.split(">")[0] for requirement in runtime_requirements(extras)}
-    assert names == {"numpy", "onnxruntime", *added}

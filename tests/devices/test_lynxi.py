@@ -1,5 +1,7 @@
 """The Lynxi route, through STAND-INS for the vendor's SDK. No card is involved."""
 
+import ast
+import inspect
 import subprocess
 
 import numpy as np
@@ -12,6 +14,7 @@ from spikeldl.cli.main import main
 from spikeldl.errors import DeviceError, SettingError
 from spikeldl.network import save_network
 from spikeldl.runtime import Predictor
+from spikeldl.runtime.engines import lynxi_compiler, lynxi_runner
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +71,18 @@ def test_without_the_sdk_the_missing_parts_are_named(home, static_model, write_p
     assert "FAIL import lyngor" in said and "FAIL import lynpy" in said and "vendor" in said
 
 
+def test_a_lynpy_that_is_not_found_names_the_variable(stand_in_lynxi, static_model, monkeypatch):
+    monkeypatch.delenv("LYNPY_FOLDER")
+    with pytest.raises(DeviceError, match=r"No module named 'lynpy'.*LYNPY_FOLDER"):
+        Predictor(static_model, "lynxi")
+
+
+@pytest.mark.parametrize("script", [lynxi_compiler, lynxi_runner])
+def test_the_sdks_python_3_6_can_read_its_scripts(script):
+    tree = ast.parse(inspect.getsource(script), feature_version=(3, 6))
+    assert "spikeldl" not in ast.dump(ast.Module(tree.body[1:], []))
+
+
 def test_a_graph_for_cpus_is_sent_back_to_export(stand_in_lynxi, models):
     with pytest.raises(SettingError, match="--target lynxi-hp300"):
         Predictor(models[0], "lynxi")
@@ -77,9 +92,10 @@ def test_a_deployed_model_finds_the_sdk_and_runs_on_the_card(
     stand_in_lynxi, static_model, write_profile, monkeypatch, capsys
 ):
     profile = write_profile(engine="lynxi", static_rows=32)
+    assert main(["doctor", "--device", profile]) == 0
+    assert "ok   import lynpy" in capsys.readouterr().out
     assert main(["deploy", str(static_model), "--device", profile]) == 0
     command, row = capsys.readouterr().out, ",".join(["0.5"] * 12) + "\n"
-    monkeypatch.delenv("PYTHONPATH")
 
     def predict():
         return subprocess.run(command, shell=True, input=row, capture_output=True, text=True)

@@ -22,17 +22,11 @@ def test_built_in_profiles_name_meters_that_exist():
 
 
 @pytest.mark.parametrize(
-    ("board", "meter", "event_engine"),
-    [
-        ("Raspberry Pi 5 Model B Rev 1.0", "pi5-pmic", True),
-        ("Raspberry Pi 4 Model B Rev 1.5", "auto", True),
-        ("Raspberry Pi 3 Model B Plus Rev 1.3", "auto", True),
-        ("Raspberry Pi Zero 2 W Rev 1.0", "auto", False),
-    ],
+    ("board", "meter"),
+    [("Raspberry Pi 5 Model B Rev 1.0", "pi5-pmic"), ("Raspberry Pi 4 Model B Rev 1.5", "auto")],
 )
-def test_pis_are_told_apart_by_what_they_call_themselves(board, meter, event_engine):
-    profile = load_profile("raspberry-pi").for_board(board)
-    assert (profile.meter, profile.event_engine) == (meter, event_engine)
+def test_pis_are_told_apart_by_what_they_call_themselves(board, meter):
+    assert load_profile("raspberry-pi").for_board(board).meter == meter
 
 
 def test_connecting_applies_the_boards_settings(tmp_path):
@@ -51,6 +45,7 @@ def test_connecting_applies_the_boards_settings(tmp_path):
         ('engine = "gpu"', "one of auto, onnx"),
         ('event_engine = "no"', "true or false"),
         ('launcher = "nice"', "list of words"),
+        ("python = true", "or false"),
         ("directory = 3", "text"),
         ('[boards."Pi"]\nprecision = "int4"', "one of float16"),
         ("engine = onnx", "not TOML"),

@@ -41,8 +41,25 @@ def test_a_typed_port_wins_over_the_config(server, dot_ssh):
 
 def test_included_files_are_read(server, dot_ssh):
     (dot_ssh / "config").rename(dot_ssh / "boards.conf")
-    (dot_ssh / "config").write_text("Include *.conf\nHost other\n  Port 1\n")
+    (dot_ssh / "config").write_text(f"Include {dot_ssh}/*.conf\nHost other\n  Port 1\n")
     assert reaches(server)
+
+
+def test_settings_are_read_as_ssh_reads_them(server, dot_ssh):
+    shutil.copy(server.folder / "user_key", dot_ssh / "key of 127.0.0.1")
+    known = (dot_ssh / "known_hosts").rename(dot_ssh / "known hosts")
+    (dot_ssh / "config").write_text(
+        "Match Host work.example\n  Port 1\n"
+        f"HOST pi\n  hostname 127.0.0.1 # the board\n  Port={server.port}\n"
+        f'  IdentityFile "%d/.ssh/key of %h"\n  UserKnownHostsFile /dev/null "{known}"\n'
+    )
+    assert reaches(server)
+
+
+def test_a_mistake_in_the_settings_is_named(dot_ssh):
+    (dot_ssh / "config").write_text("Hots pi\n")
+    with pytest.raises(SettingError, match=r"config.*line 1.*hots"), connect(PI, "pi"):
+        pass
 
 
 @pytest.mark.parametrize("route", ["ProxyJump pi", "ProxyCommand {relay}"])

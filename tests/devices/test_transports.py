@@ -1,4 +1,4 @@
-"""What every transport promises. SSH is real; adb is a stand-in."""
+"""What every transport promises. SSH and the shells are real; adb is a stand-in."""
 
 import os
 import secrets
@@ -8,19 +8,21 @@ import sys
 import pytest
 from ssh_server import processes_with, wait_until
 
+from spikeldl.devices.awake import kept_awake
 from spikeldl.devices.device import connect
-from spikeldl.devices.profiles import Profile, load_profile
+from spikeldl.devices.profiles import Profile
 from spikeldl.devices.transports.base import shell
 from spikeldl.errors import DeviceError
 
 AWKWARD = ["a b", "it's", '"', "$HOME", "`id`", "; exit 9", "*", "", "new\nline", "é", "-n", "\\"]
 
 
-@pytest.fixture(params=["local", "ssh:pi", "adb"])
+@pytest.fixture(params=["local", "ssh", "busybox", "adb"])
 def transport(request):
-    needs = {"local": "home", "ssh:pi": "dot_ssh", "adb": "stand_in_adb"}
+    needs = {"local": "home", "ssh": "dot_ssh", "busybox": "on_bare_board", "adb": "stand_in_adb"}
     request.getfixturevalue(needs[request.param])
-    with connect(Profile("test"), request.param) as device:
+    host = request.param if request.param in ("local", "adb") else "pi"
+    with connect(Profile("test"), host) as device:
         yield device.transport
 
 
@@ -35,6 +37,12 @@ def test_a_failure_gives_its_status_and_complaint(transport):
     assert (done.status, done.stdout, done.stderr) == (3, "out\n", "no luck\n")
     with pytest.raises(DeviceError, match=r"status 3\.\nno luck"):
         transport.run(failing)
+
+
+def test_a_command_that_leaves_a_child_behind_still_ends_and_so_does_the_child(transport):
+    marker = secrets.token_hex(8)
+    assert transport.run(shell('sh -c "sleep 600; :" "$1" & echo done', marker)).stdout == "done\n"
+    wait_until(lambda: not processes_with(marker))
 
 
 def test_a_command_that_floods_both_streams_finishes(transport):
@@ -79,7 +87,7 @@ def test_a_sampler_that_cannot_be_signalled_ends_with_its_output(transport, monk
     """So it is under sudo. Here it escapes into a process group of its own instead."""
     monkeypatch.setattr("spikeldl.devices.transports.base.STOP_GRACE_S", 0.2)
     marker = secrets.token_hex(8)
-    escape = "import os, sys; os.setsid(); os.execvp('sh', sys.argv[1:])"
+    escape = "import os, sys; os.setsid(); os.execv('/bin/sh', sys.argv[1:])"
     sampler = shell("for _ in $(seq 1200); do echo || exit; sleep 0.05; done", marker)
     with transport.start([sys.executable, "-c", escape, *sampler]) as process:
         process.read_line(30)
@@ -128,7 +136,7 @@ def test_a_local_process_dies_even_if_spikeldl_is_killed():
 
 @pytest.mark.parametrize(
     ("fault", "fix"),
-    [("unauthorized", "Unlock"), ("two-phones", "--host SERIAL"), ("old", "Android 7")],
+    [("unauthorized", "Unlock"), ("two-phones", "--host SERIAL"), ("old", "Android 9")],
 )
 def test_adb_faults_come_with_their_fix(stand_in_adb, monkeypatch, fault, fix):
     monkeypatch.setenv("STAND_IN_ADB", fault)
@@ -150,13 +158,22 @@ def test_the_meter_is_read_outside_the_models_sandbox(stand_in_adb):
         assert device.meter_transport.run(which_app).stdout == ""
 
 
-def test_a_termux_that_cannot_be_entered_says_which_build_to_install(
-    stand_in_adb, stand_in_program
-):
-    stand_in_program("run-as", "echo 'run-as: package not debuggable: com.termux' >&2; exit 1")
-    refusal = pytest.raises(DeviceError, match=r"not debuggable: com.termux\n.*GitHub")
-    with refusal, connect(load_profile("android")):
+def test_a_launcher_that_fails_is_quoted(stand_in_adb):
+    profile = Profile("phone", transport="adb", launcher=["run-as", "com.example"])
+    with pytest.raises(DeviceError, match=r"not debuggable.*\n.*launcher"), connect(profile):
         pass
+
+
+@pytest.mark.parametrize("has_wake_locks", [True, False])
+def test_a_phone_is_kept_awake_and_then_left_as_it_was(stand_in_adb, monkeypatch, has_wake_locks):
+    monkeypatch.setenv("STAND_IN_WAKE_LOCKS", "yes" * has_wake_locks)
+    lock, timeout = stand_in_adb / "PARTIAL_WAKE_LOCK", stand_in_adb / "screen_off_timeout"
+    timeout.write_text("30000\n")
+    with connect(Profile("phone"), "adb") as device, kept_awake(device) as note:
+        assert lock.exists() == has_wake_locks
+        assert (int(timeout.read_text()) == 30000) == has_wake_locks
+        assert (note is None) == has_wake_locks
+    assert not lock.exists() and timeout.read_text() == "30000\n"
 
 
 def test_a_shell_that_greets_is_refused_before_it_spoils_a_result():

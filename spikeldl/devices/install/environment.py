@@ -9,27 +9,36 @@ import logging
 import sys
 import tempfile
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 from spikeldl.devices.device import Device
-from spikeldl.devices.install import facts as checks
-from spikeldl.devices.install.facts import Facts, gather_facts
-from spikeldl.devices.install.lock import locked, staging_path
+from spikeldl.devices.install.findings import check_disk, require
+from spikeldl.devices.install.interpreter import (
+    PYTHON_FIX,
+    SYSTEM_PACKAGES_FIX,
+    Interpreter,
+    find_python,
+    has_wheels,
+)
+from spikeldl.devices.install.lock import locked
 from spikeldl.devices.install.wheels import (
     PIP_DEADLINE_S,
     PIP_OPTIONS,
     download_wheels,
-    runtime_requirements,
+    missing_wheel,
+    requirements_of,
 )
 from spikeldl.devices.transports.base import Completed, shell
 from spikeldl.errors import DeviceError, needs_extra
 
 log = logging.getLogger(__name__)
 
-# Room for the wheels and their unpacked files together.
-BASE_BYTES, EVENT_ENGINE_BYTES = 250_000_000, 450_000_000
+# Room for a package's wheel and its unpacked files together.
+PACKAGE_BYTES = 125_000_000
+WITH_ONNXRUNTIME = ("numpy", "onnxruntime")
 
 
 @dataclass(frozen=True)
@@ -44,22 +53,29 @@ class Runtime:
         return shell(start, self.code, f"{self.environment}/bin/python", "-P")
 
 
-def ensure_runtime(device: Device) -> list[str]:
-    """Return the command that starts a Python on `device` which can import this spikeldl."""
+def python_obstacle(device: Device) -> str | None:
+    """Say why `device` has no Python for `ensure_runtime`, if it has none."""
+    python = None if runs_in_place(device) else find_python(device)
+    return python if isinstance(python, str) else None
+
+
+def ensure_runtime(device: Device, extra: Sequence[str] = ()) -> list[str]:
+    """Return the command of a Python on `device` with this spikeldl, onnxruntime and `extra`."""
     if runs_in_place(device):
         return [sys.executable]
-    facts = gather_facts(device)
-    with locked(device, facts):
-        return install_runtime(device, facts).python
+    if isinstance(python := find_python(device), str):
+        raise DeviceError(f"{python} {PYTHON_FIX}")
+    with locked(device) as scratch:
+        return install_runtime(device, python, [*WITH_ONNXRUNTIME, *extra], scratch).python
 
 
 def runs_in_place(device: Device) -> bool:
     return device.transport.is_local and device.profile.python is None
 
 
-def environment_path(device: Device, facts: Facts, images: bool = False) -> str:
-    borrowed = facts.import_path if device.profile.system_packages else None
-    recipe = (_requirements(device, images), facts.executable, facts.version, borrowed)
+def environment_path(device: Device, python: Interpreter, packages: Sequence[str]) -> str:
+    borrowed = python.import_path if device.profile.system_packages else None
+    recipe = (requirements_of(packages), python.executable, python.version, borrowed)
     return f"{device.directory}/environments/{_short_hash(repr(recipe).encode())}"
 
 
@@ -67,77 +83,74 @@ def is_installed(device: Device, environment: str) -> bool:
     return _exists(device, f"{environment}/complete")
 
 
-def install_bytes(device: Device) -> int:
-    profile = device.profile
-    return BASE_BYTES * (not profile.system_packages) + EVENT_ENGINE_BYTES * profile.event_engine
+def install_bytes(device: Device, packages: Sequence[str]) -> int:
+    return 0 if device.profile.system_packages else PACKAGE_BYTES * len(packages)
 
 
-def install_runtime(device: Device, facts: Facts, images: bool = False) -> Runtime:
-    """Install what is missing, with the readers of `images` if asked. The caller holds `locked`."""
-    environment = environment_path(device, facts, images)
+def install_runtime(
+    device: Device, python: Interpreter, packages: Sequence[str], scratch: str
+) -> Runtime:
+    """Install what is missing. The caller holds `locked`, whose folder is `scratch`."""
+    environment = environment_path(device, python, packages)
     if not is_installed(device, environment):
-        checks.require(device, checks.check_disk(facts, install_bytes(device)))
-        _build_environment(device, facts, environment, _requirements(device, images))
+        require(device, check_disk(device, install_bytes(device, packages)))
+        _build_environment(device, python, environment, requirements_of(packages), f"{scratch}/pip")
     files = _package_files("spikeldl")
     code = f"{device.directory}/code/{_short_hash(repr(files).encode())}"
     if not _exists(device, code):
-        with device.transport.scratch_folder(staging_path(device)) as scratch:
-            _send_files(device, facts, files, f"{scratch}/code")
-            move = 'mkdir -p "$(dirname "$2")" && mv "$1" "$2"'
-            device.transport.run(shell(move, f"{scratch}/code", code))
+        _send_files(device, python, files, f"{scratch}/code")
+        move = 'mkdir -p "$(dirname "$2")" && mv "$1" "$2"'
+        device.transport.run(shell(move, f"{scratch}/code", code))
     return Runtime(environment, code)
 
 
-def _requirements(device: Device, images: bool) -> list[str]:
-    return runtime_requirements(["fast"] * device.profile.event_engine + ["images"] * images)
-
-
 def _build_environment(
-    device: Device, facts: Facts, environment: str, requirements: list[str]
+    device: Device, python: Interpreter, environment: str, requirements: list[str], scratch: str
 ) -> None:
     transport = device.transport
     log.info("Installing %s on %s.", ", ".join(requirements), transport.name)
     # Debian's Python comes without pip and ensurepip, so the host lends its own pip.
-    transport.run([facts.executable, "-m", "venv", "--clear", "--without-pip", environment], 300)
+    transport.run([python.executable, "-m", "venv", "--clear", "--without-pip", environment], 300)
     if device.profile.system_packages:
         # Unlike --system-site-packages, this also serves a Python that is in a venv itself.
-        paths = f"{environment}/lib/python{facts.python_version}/site-packages/system.pth"
-        transport.run(shell('cat >"$1"', paths), stdin="\n".join([*facts.import_path, ""]).encode())
-    with transport.scratch_folder(staging_path(device)) as scratch:
-        _send_files(device, facts, _package_files("pip"), scratch)
+        listing = f"{environment}/lib/python{python.python_version}/site-packages/system.pth"
+        paths = "".join(f"{path}\n" for path in python.import_path)
+        transport.run(shell('cat >"$1"', listing), stdin=paths.encode())
+    _send_files(device, python, _package_files("pip"), scratch)
 
-        def pip_install(*options: str) -> Completed:
-            pip = [*Runtime(environment, scratch).python, "-m", "pip", "install", *PIP_OPTIONS]
-            argv = [*pip, "--no-cache-dir", "--no-compile", "--no-user", *options, *requirements]
-            return transport.run(argv, PIP_DEADLINE_S, check=False, label="pip")
+    def pip_install(*options: str) -> Completed:
+        pip = [*Runtime(environment, scratch).python, "-m", "pip", "install", "--quiet"]
+        argv = [*pip, *PIP_OPTIONS, "--no-cache-dir", "--no-compile", "--no-user", *options]
+        return transport.run([*argv, *requirements], PIP_DEADLINE_S, check=False, label="pip")
 
-        attempt = pip_install("--retries=1", "--timeout=15")
-        if attempt.status and not checks.has_wheels(facts):
-            raise DeviceError(
-                f"{transport.name} lacks some of {', '.join(requirements)}, and no wheels fit it. "
-                f"{checks.SYSTEM_PACKAGES_FIX}\n{attempt.complaint}"
-            )
-        if attempt.status:
-            log.info("Its pip could not fetch them, so they are brought from here.")
-            _bring_wheels(device, facts, requirements, f"{scratch}/wheels", attempt)
-            attempt = pip_install("--no-index", f"--find-links={scratch}/wheels")
-        if attempt.status:
-            raise DeviceError(f"pip failed on {transport.name}:\n{attempt.complaint}")
+    attempt = pip_install("--retries=1", "--timeout=15")
+    if attempt.status and not has_wheels(python):
+        raise DeviceError(
+            f"{transport.name} lacks some of {', '.join(requirements)}, and no wheels fit it. "
+            f"{SYSTEM_PACKAGES_FIX}\n{attempt.complaint}"
+        )
+    if attempt.status:
+        log.info("Its pip could not fetch them, so they are brought from here.")
+        _bring_wheels(device, python, requirements, f"{scratch}/wheels", attempt)
+        attempt = pip_install("--no-index", f"--find-links={scratch}/wheels")
+    if attempt.status:
+        raise DeviceError(f"pip failed on {transport.name}:\n{attempt.complaint}")
     # Flushed first, so that a power cut cannot leave the mark without the files.
     transport.run(shell('sync; : >"$1"', f"{environment}/complete"), 600)
 
 
 def _bring_wheels(
-    device: Device, facts: Facts, requirements: list[str], target: str, attempt: Completed
+    device: Device, python: Interpreter, requirements: list[str], target: str, attempt: Completed
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        download = download_wheels(requirements, facts, Path(folder))
+        download = download_wheels(requirements, python, Path(folder))
         if download.status:
             raise DeviceError(
-                f"Neither {device.transport.name} nor this machine could fetch "
-                f"{', '.join(requirements)}. Connect one of them, or point PIP_FIND_LINKS at a "
-                "folder of wheels. If only numba is missing, set `event_engine = false` in the "
-                f"profile.\nThere: {attempt.complaint}\nHere: {download.complaint}"
+                missing_wheel(requirements, python)
+                or f"Neither {device.transport.name} nor this machine could fetch "
+                f"{', '.join(requirements)}. Connect one of them, point PIP_FIND_LINKS at a folder "
+                f"of wheels, or add --no-python.\nThere: {attempt.complaint}\n"
+                f"Here: {download.complaint}"
             )
         for wheel in Path(folder).iterdir():
             log.info("Uploading %s (%.1f MB).", wheel.name, wheel.stat().st_size / 1e6)
@@ -160,7 +173,7 @@ def _package_files(name: str) -> dict[str, bytes]:
     }
 
 
-def _send_files(device: Device, facts: Facts, files: dict[str, bytes], target: str) -> None:
+def _send_files(device: Device, python: Interpreter, files: dict[str, bytes], target: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder, "package.zip")
         with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed:
@@ -168,7 +181,7 @@ def _send_files(device: Device, facts: Facts, files: dict[str, bytes], target: s
                 packed.writestr(name, content)
         device.transport.upload(archive, f"{target}/package.zip")
     unpack = 'cd "$2" && "$1" -I -m zipfile -e package.zip . && rm package.zip'
-    device.transport.run(shell(unpack, facts.executable, target), 300, label="Unpacking")
+    device.transport.run(shell(unpack, python.executable, target), 300, label="Unpacking")
 
 
 def _exists(device: Device, path: str) -> bool:

@@ -4,18 +4,21 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from spikeldl.errors import SettingError
 from spikeldl.formats import PathLike
+from spikeldl.network.integer import SCHEDULES
+from spikeldl.runtime.engines import ENGINES
+from spikeldl.runtime.info import PRECISIONS
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
 _CHOICES = {
     "transport": ("local", "ssh", "adb"),
-    "engine": ("auto", "onnx", "event", "coreml", "lynxi"),
-    "precision": ("float16", "int8", "float32"),
-    "schedule": ("count", "stepwise"),
+    "engine": ENGINES,
+    "precision": PRECISIONS,
+    "schedule": SCHEDULES,
 }
 _COUNTS = ("threads", "static_rows")
 _SWITCHES = ("event_engine", "system_packages")
@@ -29,7 +32,8 @@ class Profile:
     transport: str = "local"
     host: str | None = None
     launcher: list[str] = field(default_factory=list)
-    python: str | None = None
+    cpu: str | None = None
+    python: str | Literal[False] | None = None
     directory: str = "~/.spikeldl"
     system_packages: bool = False
     event_engine: bool = True
@@ -100,6 +104,8 @@ def _unmet(key: str, value: Any) -> str | None:
         fits, wanted = type(value) is int and 1 <= value <= 4096, "a whole number from 1 to 4096"
     elif key in _SWITCHES:
         fits, wanted = isinstance(value, bool), "true or false"
+    elif key == "python":
+        fits, wanted = value is False or not _unmet("path", value), "a path in quotes, or false"
     elif key == "launcher":
         fits = isinstance(value, list) and all(isinstance(word, str) for word in value)
         wanted = "a list of words in quotes"

@@ -29,7 +29,7 @@ class AdbTransport(Transport):
         super().__init__(serial or _ask(["adb", "get-serialno"]))
         self._adb = ["adb", "-s", self.name]
         if "shell_v2" not in _ask([*self._adb, "features"]):
-            raise DeviceError(f"The adb of {self.name} is too old. Use Android 7 or later.")
+            raise DeviceError(f"The adb of {self.name} is too old. Use Android 9 or later.")
 
     def _open(self, command_line: str) -> Channel:
         return ChildChannel([*self.login(), command_line])

@@ -29,19 +29,23 @@ SLOWEST_LINK_BYTES_PER_S = 50_000
 # Runs "$@" beside a feeder that passes standard input on. The host never closes that input while
 # it wants the command, so its end means that the host has gone, however that came about, and the
 # feeder then stops the command's process group. The second `cat` waits out a command that has
-# stopped reading.
-_GUARD = (
-    'exec 3<&0; { { trap "" TERM; cat <&3; cat <&3 >/dev/null; '
-    'kill -TERM -$$; sleep 1; kill -KILL -$$; } 2>/dev/null & } | "$@" 3<&-'
-)
+# stopped reading. The group is also stopped when the command ends: adb gives it one socket for
+# input and output, and reports no status while the feeder holds that. The last kill gets a new
+# shell, since a subshell of mksh would keep hidden copies of that socket.
+_GUARD = """
+stop() { trap "" TERM; kill -TERM -$$; sh -c "sleep 1; kill -KILL -$$" <&- 3<&- >&- 2>&- & }
+exec 3<&0
+{ { exec 2>/dev/null; cat <&3; cat <&3 >/dev/null; stop; } & } | "$@" 3<&-
+status=$?; stop; exit $status
+"""
 # A shell reports a stopped child, and with the host gone that write would end it before its trap.
-_CLEAN_UP = """trap 'rm -rf "$1"' EXIT; trap 'exit 1' TERM HUP; trap "" PIPE"""
-_KEEP_FOLDER = _CLEAN_UP + '; mkdir -p "$1" && echo && cat'
-_RECEIVE = f"""{_CLEAN_UP}
+CLEAN_UP = """trap 'rm -rf "$1"' EXIT; trap 'exit 1' TERM HUP; trap "" PIPE"""
+_KEEP_FOLDER = CLEAN_UP + '; mkdir -p "$1" && echo && cat'
+_RECEIVE = f"""{CLEAN_UP}
 mkdir -p "$(dirname "$2")" && head -c "$3" >"$1" || exit
 found=$(sha256sum <"$1" 2>/dev/null || shasum -a 256 <"$1")
 [ "${{found%% *}}" = "$4" ] || {{ echo "The file arrived with another checksum." >&2; exit 1; }}
-mv -f "$1" "$2"
+chmod "$5" "$1" && mv -f "$1" "$2"
 """
 
 
@@ -231,14 +235,16 @@ class Transport(ABC):
             raise process.failure(done)
         return done
 
-    def upload(self, source: PathLike, target: str) -> None:
+    def upload(self, source: PathLike, target: str, *, executable: bool = False) -> None:
         """Copy a file over. `target` appears only once its SHA-256 has been confirmed there."""
         with Path(source).open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
             size = file.tell()
             file.seek(0)
             part = f"{target}.{secrets.token_hex(4)}.part"
-            receive = shell(_RECEIVE, part, target, str(size), digest)
+            receive = shell(
+                _RECEIVE, part, target, str(size), digest, "+x" if executable else "u+w"
+            )
             with self.start(receive, f"The upload of {Path(source).name}") as process:
                 process.write(file)
                 done = process.wait(60 + size / SLOWEST_LINK_BYTES_PER_S)

@@ -5,14 +5,16 @@ The SDK is closed. These calls follow public code that uses it, and have not run
 
 import hashlib
 import logging
+import math
 import os
 import subprocess
 import sys
 import tempfile
 import threading
-from importlib import import_module
+import weakref
 from importlib.util import find_spec
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -31,14 +33,22 @@ LARGEST_ERROR_SHARE = 0.25
 HALF_PRECISION_STEP = 2**-10
 
 SDK_FIX = (
-    "Install Lynxi's driver and SDK, which come from the vendor, and set `python` in the profile "
-    "to a Python that imports them. If lyngor lives in another, name that in LYNGOR_PYTHON."
+    "Install Lynxi's driver and SDK, which come from the vendor. Set LYNXI_PYTHON to the SDK's "
+    "Python, and LYNPY_FOLDER to the model zoo's common/libs, which holds lynpy.py. If lyngor "
+    "lives in yet another Python, name that in LYNGOR_PYTHON."
 )
+# The variables that may name the Python of each part. The first that is set counts.
+SDK_PYTHONS = {"lyngor": ("LYNGOR_PYTHON", "LYNXI_PYTHON"), "lynpy": ("LYNXI_PYTHON",)}
+
+
+def _python_of(part: str) -> str | None:
+    return next(filter(None, map(os.environ.get, SDK_PYTHONS[part])), None)
 
 
 def missing_sdk_parts() -> list[str]:
-    parts = ["lynpy"] if os.environ.get("LYNGOR_PYTHON") else ["lyngor", "lynpy"]
-    return [name for name in parts if find_spec(name) is None]
+    """Name the parts that this Python lacks, and for which no other place has been named."""
+    parts = ["lyngor"] if os.environ.get("LYNPY_FOLDER") else ["lyngor", "lynpy"]
+    return [part for part in parts if not _python_of(part) and find_spec(part) is None]
 
 
 def sdk_present() -> bool:
@@ -57,26 +67,65 @@ class LynxiEngine:
         if missing := missing_sdk_parts():
             raise DeviceError(f"This Python cannot import {' or '.join(missing)}. {SDK_FIX}")
         self._n_rows, self._turn = info.static_rows, threading.Lock()
+        self._answer_shape = info.static_rows, info.n_labels
         content = Path(path).read_bytes()
-        folder = _compile(path, content, info.static_rows, info.n_features)
+        self._folder = _compile(path, content, info.static_rows, info.n_features)
+        self._chip = os.environ.get("LYNXI_CHIP", "0")
+        script = Path(__file__).with_name("lynxi_runner.py").read_text(encoding="utf-8")
+        sizes = map(str, (info.static_rows, info.n_features, info.n_labels))
+        python, net = _python_of("lynpy") or sys.executable, str(self._folder / "Net_0")
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 (_stop closes it)
+        self._runner = subprocess.Popen(
+            [python, "-c", script, net, self._chip, *sizes],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._complaints,
+            cwd=self._folder,
+        )
+        weakref.finalize(self, _stop, self._runner, self._complaints)
         n_batches = -(-N_COMPARED_ROWS // self._n_rows)
         rows = _mixed(info.check_rows, n_batches * self._n_rows)
-        chip = os.environ.get("LYNXI_CHIP", "0")
-        try:
-            self._model = import_module("lynpy").Model(path=str(folder / "Net_0"), dev_id=int(chip))
-            found = in_batches(self, rows, self._n_rows)
-        except Exception as error:  # The SDK does not document its exceptions.
-            raise DeviceError(
-                f"lynpy could not run {folder / 'Net_0'} on chip {chip} ({error}). Check the card "
-                f"with `lynxi-smi`. After an upgrade of the SDK, remove {folder}."
-            ) from error
-        _compare(found, OnnxEngine(content, info)(rows), folder / "compile.log")
+        found = in_batches(self, rows, self._n_rows)
+        _compare(found, OnnxEngine(content, info)(rows), self._folder / "compile.log")
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        with self._turn:  # The model has one set of output buffers, so the answer is also copied.
-            self._model(self._model.input_tensor().from_numpy(np.ascontiguousarray(X)).apu())
-            output = self._model.output_list()[0][0].cpu().numpy()
-            return np.array(output, dtype=np.float32).reshape(self._n_rows, -1)
+        to_card, from_card = self._runner.stdin, self._runner.stdout
+        assert to_card and from_card
+        n_bytes = 4 * math.prod(self._answer_shape)
+        with self._turn:
+            try:
+                to_card.write(X.tobytes())
+                to_card.flush()
+                answer = from_card.read(n_bytes)
+            except BrokenPipeError:
+                answer = b""
+            except KeyboardInterrupt:  # Its answer would go to the next call.
+                self._runner.kill()
+                self._runner.wait()
+                raise
+        if len(answer) != n_bytes:
+            raise self._failure()
+        return np.frombuffer(answer, np.float32).reshape(self._answer_shape).copy()
+
+    def _failure(self) -> DeviceError:
+        status = self._runner.wait()
+        self._complaints.seek(0)
+        said = self._complaints.read().decode(errors="replace").strip().splitlines()
+        cause = said[-1] if said else f"status {status}"
+        if "No module named" in cause:
+            return DeviceError(f"The card's runtime does not start ({cause}). {SDK_FIX}")
+        return DeviceError(
+            f"lynpy could not run {self._folder / 'Net_0'} on chip {self._chip} ({cause}). Check "
+            f"the card with `lynxi-smi`. After an upgrade of the SDK, remove {self._folder}."
+        )
+
+
+def _stop(runner: subprocess.Popen[bytes], complaints: IO[bytes]) -> None:
+    with complaints:
+        try:
+            runner.communicate(timeout=5)  # At the end of its input, it frees the card.
+        except subprocess.TimeoutExpired:
+            runner.kill()
 
 
 def _mixed(rows: np.ndarray, n_rows: int) -> np.ndarray:
@@ -87,7 +136,7 @@ def _mixed(rows: np.ndarray, n_rows: int) -> np.ndarray:
 
 def _compare(found: np.ndarray, expected: np.ndarray, log_path: Path) -> None:
     """The compiler may drop an operation in silence, so onnxruntime is the judge."""
-    error = np.abs(found - expected).mean() if found.shape == expected.shape else np.inf
+    error = np.abs(found - expected).mean()
     spread = np.abs(expected - expected.mean(axis=0)).mean()
     allowed = LARGEST_ERROR_SHARE * spread + HALF_PRECISION_STEP * expected.mean()
     if not error <= allowed:
@@ -107,7 +156,7 @@ def _compile(path: PathLike, content: bytes, n_rows: int, n_features: int) -> Pa
     log_path = folder / "compile.log"
     log.info("Compiling %s for the card, which may take many minutes. Log: %s", path, log_path)
     script = Path(__file__).with_name("lynxi_compiler.py").read_bytes()
-    python = os.environ.get("LYNGOR_PYTHON") or sys.executable
+    python = _python_of("lyngor") or sys.executable
     with tempfile.TemporaryDirectory(dir=folder) as scratch, log_path.open("wb") as log_file:
         Path(scratch, "model.onnx").write_bytes(content)
         argv = [python, "-u", "-", f"{scratch}/model.onnx", scratch, str(n_rows), str(n_features)]

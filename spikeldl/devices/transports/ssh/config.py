@@ -1,17 +1,16 @@
-"""Turn [USER@]HOST[:PORT] and ~/.ssh/config into the settings of one connection."""
+"""Ask the user's own `ssh` for the settings with which it would reach [USER@]HOST[:PORT]."""
 
 import getpass
-import glob
+import os
 import re
-import shlex
+import shutil
+import socket
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-import paramiko
-
-from spikeldl.errors import SettingError
-
-MAX_INCLUDE_DEPTH = 16
+from spikeldl.devices.transports.local import LocalTransport
+from spikeldl.errors import DeviceError, SettingError
 
 # No part may start with a dash or hold shell syntax: they end up in ProxyCommand lines.
 _ADDRESS = re.compile(
@@ -19,8 +18,6 @@ _ADDRESS = re.compile(
     r"(?:(?P<host>\w[\w.-]*)|\[(?P<ipv6>[\w:.%]+)\])"
     r"(?::(?P<port>\d{1,5}))?"
 )
-_INCLUDE = re.compile(r"\s*include[\s=]+(.*)", re.IGNORECASE)
-_DEFAULT_KEYS = ("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")
 
 
 @dataclass(frozen=True)
@@ -48,54 +45,52 @@ def resolve(address: str, config: Path | None) -> Endpoint:
             "[fe80::1]:22. A password is asked for when it is needed."
         )
     alias = parts["host"] or parts["ipv6"]
-    path = config or Path("~/.ssh/config").expanduser()
-    # The first value wins, so what the user typed goes first, where %r and %p also see it.
-    typed = "".join(f"{key} {parts[key]}\n" for key in ("user", "port") if parts[key])
-    try:
-        text = _read_config(path) if config or path.exists() else ""
-        found = paramiko.SSHConfig.from_text(typed + text).lookup(alias)
-        port, timeout_s = int(found.get("port", 22)), float(found.get("connecttimeout", 15))
-        known_hosts = [
-            *shlex.split(found.get("userknownhostsfile", "~/.ssh/known_hosts")),
-            *shlex.split(found.get("globalknownhostsfile", "/etc/ssh/ssh_known_hosts")),
-        ]
-    except (paramiko.SSHException, ValueError) as error:
-        raise SettingError(f"{path} cannot be read ({error}). Correct it.") from error
-    hostname, jumps = found["hostname"], found.get("proxyjump", "none")
+    ssh_words = [
+        *(["-F", str(config.absolute())] if config else []),
+        *(["-p", parts["port"]] if parts["port"] else []),
+        f"{parts['user']}@{alias}" if parts["user"] else alias,
+    ]
+    settings = _ask_ssh(ssh_words)
+    found = {keyword: values[0] for keyword, values in settings.items()}
+    hostname, port, user = found["hostname"], int(found["port"]), found["user"]
     listed_as = hostname if port == 22 else f"[{hostname}]:{port}"
+    tokens = {"%": "%", "h": hostname, "p": str(port), "r": user, "n": alias}
+    tokens |= {"k": found.get("hostkeyalias", alias), "d": str(Path.home()), "u": getpass.getuser()}
+    tokens |= {"i": str(os.getuid()), "l": socket.gethostname()}
+
+    def expanded(text: str) -> str:
+        return re.sub("%(.)", lambda token: tokens.get(token[1], token[0]), text)
+
+    def paths(names: list[str]) -> list[Path]:
+        return [Path(os.path.expandvars(expanded(name))).expanduser() for name in names]
+
+    # ssh joins these with spaces, and does not quote the spaces within one.
+    known_hosts = f"{found['userknownhostsfile']} {found['globalknownhostsfile']}"
+    timeout = found.get("connecttimeout", "none")
     return Endpoint(
         alias,
         hostname,
         port,
-        found.get("user") or getpass.getuser(),
+        user,
         found.get("hostkeyalias", listed_as).lower(),
-        [Path(name).expanduser() for name in known_hosts],
-        [Path(name).expanduser() for name in found.get("identityfile", _DEFAULT_KEYS)],
-        found.get("identitiesonly", "no").lower() == "yes",
-        found.get("proxycommand"),
-        [] if jumps.lower() == "none" else jumps.split(","),
-        timeout_s,
-        [
-            *(["-F", str(config.absolute())] if config else []),
-            *(["-p", parts["port"]] if parts["port"] else []),
-            f"{parts['user']}@{alias}" if parts["user"] else alias,
-        ],
+        paths(re.split(" (?=[/~%])", re.sub(r"(?<!\S)none(?!\S)", os.devnull, known_hosts))),
+        paths(settings["identityfile"]),
+        found["identitiesonly"] == "yes",
+        expanded(found["proxycommand"]) if "proxycommand" in found else None,
+        found["proxyjump"].replace("ssh://", "").split(",") if "proxyjump" in found else [],
+        15 if timeout in ("none", "0") else float(timeout),
+        ssh_words,
     )
 
 
-def _read_config(path: Path, depth: int = 0) -> str:
-    """Return the text with its Include lines expanded, which paramiko does not do."""
-    if depth > MAX_INCLUDE_DEPTH:
-        raise ValueError("its Include lines form a loop")
-    lines, section = [], "Host *"
-    for line in path.read_text(encoding="utf-8").splitlines():
-        if include := _INCLUDE.match(line):
-            for pattern in shlex.split(include[1], comments=True):
-                rooted = Path("~/.ssh").expanduser() / Path(pattern).expanduser()
-                for name in sorted(glob.glob(str(rooted))):  # noqa: PTH207 (it may be absolute)
-                    lines += [_read_config(Path(name), depth + 1), section]
-        else:
-            lines.append(line)
-            if re.match(r"\s*(host|match)[\s=]", line, re.IGNORECASE):
-                section = line
-    return "\n".join(lines)
+def _ask_ssh(words: list[str]) -> dict[str, list[str]]:
+    if not shutil.which("ssh"):
+        raise DeviceError("ssh is not on the PATH. Run: sudo apt install openssh-client")
+    done = LocalTransport().run(["ssh", "-G", *words], check=False)
+    if done.status:
+        raise SettingError(f"ssh cannot read its settings. Correct them.\n{done.complaint}")
+    settings = defaultdict(list)
+    for line in done.stdout.splitlines():
+        keyword, _, value = line.partition(" ")
+        settings[keyword].append(value)
+    return settings

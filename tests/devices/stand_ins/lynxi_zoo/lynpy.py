@@ -1,5 +1,6 @@
 """STAND-IN for Lynxi's runtime, not the real SDK. The "card" is onnxruntime.
 
+Like the real one it is a loose file, imports pylynchipsdk, prints, and lists its outputs by row.
 STAND_IN_LYNXI chooses a fault: no-card or constant-output.
 """
 
@@ -7,6 +8,7 @@ import os
 from dataclasses import dataclass, replace
 
 import onnxruntime
+import pylynchipsdk  # noqa: F401
 
 __version__ = "stand-in"
 
@@ -34,6 +36,7 @@ class Model:
     def __init__(self, path, dev_id):
         if os.environ.get("STAND_IN_LYNXI") == "no-card":
             raise RuntimeError(f"no device {dev_id}")
+        print("stand-in runtime at work", flush=True)
         self._session = onnxruntime.InferenceSession(f"{path}/model.onnx")
 
     def input_tensor(self):
@@ -46,4 +49,5 @@ class Model:
             self._outputs[0][:] = self._outputs[0].mean(axis=0)
 
     def output_list(self):
-        return [[Tensor(output, on_card=True) for output in self._outputs]]
+        rows = zip(*self._outputs, strict=True)
+        return [[Tensor(output[None], on_card=True) for output in row] for row in rows]
