@@ -23,10 +23,11 @@ def pi5(watts):
     )
 
 
-def ina(watts, shunt_uohm=100_000):
+def ina(watts, shunt_uohm=100_000, chip="ina219", shunt_mv=40):
     at = "/sys/class/hwmon/hwmon2"
     return stamped(
-        f"{at}/name:ina219\n{at}/power1_input:{w * 1e6:.0f}\n{at}/shunt_resistor:{shunt_uohm}"
+        f"{at}/name:{chip}\n{at}/in0_input:{shunt_mv}\n"
+        f"{at}/power1_input:{w * 1e6:.0f}\n{at}/shunt_resistor:{shunt_uohm}"
         for w in watts
     )
 
@@ -78,6 +79,14 @@ def lynxi_smi(watts):
     return stamped(f"Board: 0\n  Power Draw : {w:.6f}W\n  Power Limit : 60W" for w in watts)
 
 
+def tegrastats(watts, rail="VDD_IN"):
+    return "".join(
+        f"01-31-2027 10:00:{at:02} RAM 1/7620MB (lfb 9x4MB) SWAP 0/3810MB CPU [2%@729] "
+        f"{rail} {w * 1000:.3f}mW/900mW VDD_SOC 400mW/400mW\n"
+        for at, w in enumerate(watts)
+    )
+
+
 def table(header, row):
     return lambda watts: "\n".join([header, *(row(at, w) for at, w in enumerate(watts)), ""])
 
@@ -97,6 +106,7 @@ LOGS = [
     ("android-battery", battery, False),
     ("android-rails", rails, True),
     ("lynxi", lynxi_smi, False),
+    ("tegrastats", tegrastats, False),
     ("joulescope", joulescope, True),
     (
         "monsoon",

@@ -5,16 +5,14 @@ import json
 import logging
 from pathlib import Path
 
+from spikeldl.devices.meters import METERS, make_meter
 from spikeldl.errors import MeterError
 from spikeldl.limits import check_limit
 
 logger = logging.getLogger(__name__)
 
 MAX_LOG_BYTES = 2**30
-METER_NAMES = (
-    "pi5-pmic, ina, rapl, powermetrics, android-battery, android-rails, lynxi, "
-    "joulescope, monsoon, fnirsi, um25c, csv or command"
-)
+METER_NAMES = ", ".join(METERS)
 
 
 def add_meter_options(parser: argparse.ArgumentParser) -> None:
@@ -44,12 +42,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from spikeldl.devices.meters import make_meter
-
     meter = make_meter(args.meter, dict(args.meter_option))
     check_limit(str(args.log), args.log.stat().st_size, MAX_LOG_BYTES, "bytes")
     try:
-        trace = meter.parse(args.log.read_text(encoding="utf-8-sig", errors="replace"))
+        trace = meter.read(args.log)
     except MeterError as error:
         raise MeterError(f"{args.log}: {error}") from error
     power_w, duration_s = trace.mean_w(), trace.duration_s

@@ -1,6 +1,7 @@
 """The parsers, on synthetic logs."""
 
 import json
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -11,7 +12,6 @@ from hypothesis import strategies as st
 from synthetic_results import RAPL_RANGE_UJ, rapl_log
 
 from spikeldl.cli.main import main
-from spikeldl.cli.power import METER_NAMES
 from spikeldl.devices.meters import METERS, make_meter
 from spikeldl.devices.meters.health import parse_health_log
 from spikeldl.devices.meters.trace import MAX_PLAUSIBLE_W
@@ -27,9 +27,8 @@ def read(meter, log, **options):
     return make_meter(meter, options).parse(log)
 
 
-def test_every_meter_has_a_log_here_and_a_place_in_the_help():
+def test_every_meter_has_a_log_here():
     assert {meter for meter, *_ in logs.LOGS} == set(METERS)
-    assert set(METER_NAMES.replace(" or ", ", ").split(", ")) == set(METERS)
 
 
 @each_log
@@ -109,10 +108,14 @@ WRAPPED = rapl_log([0, 1, 2], [0, 5, 10], RAPL_RANGE_UJ - 7e6)
         ("android-battery", logs.battery([2, 2], per_amp=1e3), "current_unit=mA"),
         ("android-battery", logs.battery([2, -2]), "changes direction"),
         ("ina", logs.ina([2, 2], shunt_uohm=10_000), "shunt_ohm=0.1"),
+        ("ina", logs.ina([4, 4], chip="ina226", shunt_mv=82), r"0.82 A. Fit a shunt of 0.01 Ω"),
+        ("ina", logs.ina([4, 4], shunt_mv=-320), r"3.20 A. Fit a shunt of 0.05 Ω"),
+        ("ina", "82 5000 4096000 819 100000", "If it is another chip"),
+        ("tegrastats", logs.tegrastats([4, 4], "VDD_CPU_CV"), "rails VDD_CPU_CV, VDD_SOC"),
         ("lynxi", logs.lynxi_smi([0, 0]), "stood at zero"),
         ("joulescope", logs.joulescope([5, -8, 5]), "went backwards"),
-        ("csv", "time_s,power_w\n0,1\n1,n/a\n2,1\n", "Line 3"),
-        ("csv", "time_s,power_w\n# a note\n0,1\n#N/A,1\n2,1\n", "Line 4"),
+        ("csv", "time_s,power_w\n0,1\n1,n/a\n2,1\n", "row 3"),
+        ("csv", "time_s,power_w\n# a note\n0,1\n#N/A,1\n2,1\n", "row 4"),
         ("csv", "time,power\n0,1\n1,1\n", "with units"),
         ("command", "5000000\n", "not plausible"),
     ],
@@ -123,7 +126,25 @@ def test_what_would_mislead_is_refused(meter, log, cause):
         read(meter, log)
 
 
+def test_a_shunt_voltage_that_only_another_chip_would_clip_is_a_reading():
+    assert read("ina", logs.ina([4, 4], shunt_mv=82)).mean_w() == 4
+
+
+@pytest.mark.parametrize("mark", ["", "N", "%N"])
+def test_stamps_of_whole_seconds_are_spread_over_them(mark):
+    times_s = np.arange(0.43, 12, 0.107)
+    log = re.sub(r"(?m)^(@\d+\.)\d+", rf"\g<1>{mark}", rapl_log(times_s, 5 * times_s))
+    trace = read("rapl", log)
+    # A reading is placed to within about half the interval between two.
+    assert trace.edges_s - 1_800_000_000 == pytest.approx(times_s, abs=0.07)
+    assert trace.mean_w() == pytest.approx(5, rel=0.01)
+    with pytest.raises(MeterError, match="two or more"):  # No rate is known yet.
+        read("rapl", "".join(log.splitlines(keepends=True)[:40]))
+
+
 def test_options_correct_a_unit():
+    log = logs.tegrastats([4, 4], "VDD_CPU_CV")
+    assert read("tegrastats", log, rails="vdd_cpu_cv, VDD_SOC").mean_w() == pytest.approx(4.4)
     assert read("ina", logs.ina([20, 20], 10_000), shunt_ohm="0.1").mean_w() == pytest.approx(2)
     log = logs.battery([2, 2], per_amp=1e3)
     assert read("android-battery", log, current_unit="mA").mean_w() == pytest.approx(2)

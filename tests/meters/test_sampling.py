@@ -1,15 +1,19 @@
 """The samplers' own shell commands, run on STAND-INS for sysfs and the vendors' tools."""
 
 import os
+import re
+import shutil
 import time
 from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import synthetic_logs as logs
 
 from spikeldl.devices.device import connect
 from spikeldl.devices.meters import find_meter, make_meter
+from spikeldl.devices.meters.health import health_command, parse_health_log, read_health
 from spikeldl.devices.meters.sampling import clock_lead_s, sampling
 from spikeldl.devices.profiles import load_profile
 from spikeldl.devices.transports.local import LocalTransport
@@ -24,9 +28,8 @@ class Rerooted(LocalTransport):
         self.root = root
 
     def _open(self, command_line):
-        for folder in ("/sys/", "/proc/", "/system/", "/usr/bin/powermetrics"):
-            command_line = command_line.replace(folder, f"{self.root}{folder}")
-        return super()._open(command_line)
+        roots = r"(?<!\w)(?=/sys/|/proc/|/system/|/usr/bin/powermetrics)"
+        return super()._open(re.sub(roots, str(self.root), command_line))
 
     def put(self, folder, **files):
         (self.root / folder).mkdir(parents=True, exist_ok=True)
@@ -79,6 +82,33 @@ def test_a_phone_is_read_until_it_is_plugged_in(machine):
 def test_a_vendor_s_tool_is_polled(machine, meter, tool, output):
     machine.put("bin", **{tool: f"#!/bin/sh\ncat <<END\n{output}END"})
     assert machine.sample(meter).mean_w() == pytest.approx(4)
+
+
+def test_tegrastats_streams(machine):
+    machine.put("", log=logs.tegrastats([4]))
+    loop = f"while cat '{machine.root}/log'; do sleep 0.01; done"
+    machine.put("bin", tegrastats=f"#!/bin/sh\n{loop}")
+    assert machine.find("auto").name == "tegrastats"
+    assert machine.sample("tegrastats").mean_w() == pytest.approx(4)
+
+
+@pytest.mark.skipif(not shutil.which("busybox"), reason="needs busybox")
+def test_busybox_alone_is_enough_though_its_date_has_no_fractions(machine, monkeypatch):
+    machine.put("sys/class/hwmon/hwmon0", name="ina260", power1_input=2_500_000)
+    counters = "sys/devices/system/cpu/cpu0/thermal_throttle"
+    machine.put(counters, core_throttle_count=3)
+    (machine.root / "bin").mkdir()
+    for name in ("sh", "cat", "date", "grep", "head", "kill", "sleep"):
+        (machine.root / "bin" / name).symlink_to(shutil.which("busybox"))
+    monkeypatch.setenv("PATH", str(machine.root / "bin"))
+    assert read_health(machine).earlier == ("throttling",)
+    with machine.start(health_command(0.05)) as watch:
+        log = f"{watch.read_line(10)}\n{watch.read_line(10)}\n"
+        machine.put(counters, core_throttle_count=4)
+        trace = machine.sample("ina")
+        log += watch.read_available().decode()
+    assert trace.mean_w() == pytest.approx(2.5) and (np.diff(trace.edges_s) > 0).all()
+    assert [flag.reason for flag in parse_health_log(log)[0]] == ["throttling"]
 
 
 def test_powermetrics_streams(machine):

@@ -1,21 +1,18 @@
-"""Gauges on a board: the Pi 5's power chip, INA2xx sensors and Lynxi cards."""
+"""Gauges on a board: the Pi 5's power chip, a Jetson's monitor and Lynxi cards."""
 
 import re
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 import numpy as np
 
-from spikeldl.devices.meters.base import NUMBER, Meter, frames, polled, readings
+from spikeldl.devices.meters.base import NUMBER, Meter, frames, polled, readings, stamped_lines
 from spikeldl.devices.meters.trace import PowerTrace, from_gauge, refuse_stall
 from spikeldl.errors import MeterError
 
 VIDEO_GROUP_FIX = "Run `sudo usermod -aG video $USER` on the Pi and log in again."
-_KERNEL_DEFAULT_SHUNT_OHM = 0.01
-_INA_FILES = ("in0_input", "in1_input", "power1_input", "curr1_input", "shunt_resistor")
-_FOR_EACH_INA = (
-    'for sensor in /sys/class/hwmon/hwmon*; do read -r chip <"$sensor/name" && '
-    'case $chip in ina219|ina226|ina260) set -- "$@" "$sensor";; esac; done 2>/dev/null'
-)
+# The rail that feeds the whole module: on Orin and Xavier NX, and on the first Nano.
+_JETSON_INPUTS = ("VDD_IN", "POM_5V_IN")
 
 
 def _summed(times_s: list[float] | None, parts_w: dict[str, list[float]]) -> PowerTrace:
@@ -58,59 +55,54 @@ class Pi5Pmic(Meter):
 
 
 @dataclass(frozen=True)
-class Ina(Meter):
-    """An INA219, INA226 or INA260, through the kernel's hwmon driver."""
+class Tegrastats(Meter):
+    """The rail monitors of an NVIDIA Jetson. A line has each rail's mW, now and on average."""
 
-    shunt_ohm: float | None = None  # The board's real shunt, if the driver was not told.
-    sensor: str | None = None  # Such as "hwmon2", where there are several.
+    rails: str | None = None  # Names to sum, with commas. By default, the module's input.
 
-    name = "ina"
-    fix = (
-        "It reads /sys/class/hwmon. Wire the sensor to I²C and load its driver, "
-        "for example with `echo ina219 0x40 | sudo tee /sys/bus/i2c/devices/i2c-1/new_device`."
-    )
-    present = f"{_FOR_EACH_INA}; [ $# -gt 0 ]"
+    name = "tegrastats"
+    fix = "It reads rails such as 'VDD_IN 5000mW/5000mW' from `tegrastats`, which may need root."
+    present = "command -v tegrastats"
 
     def command(self, interval_s: float) -> list[str]:
-        # An INA260 has no shunt file, which grep -s passes over.
-        read = (
-            'for sensor; do grep -sH . "$sensor"/name "$sensor"/power1_input "$sensor"/shunt*; done'
-        )
-        return polled(
-            f"[ $# -gt 0 ] || {_FOR_EACH_INA}; [ $# -gt 0 ] || exit; {read}; :", interval_s
-        )
+        return stamped_lines(f"tegrastats --interval {interval_s * 1000:.0f}", interval_s)
 
     def parse(self, output: str) -> PowerTrace:
-        values = output.split()
-        if values and len(values) % 5 == 0 and all(re.fullmatch(r"-?\d+", v) for v in values):
-            # What `cat` prints for the five files.
-            output = "\n".join(f"{_INA_FILES[at % 5]}:{v}" for at, v in enumerate(values))
-        line = r"\b((?:hwmon\d+/)?(?:power1_input|shunt_resistor))[:=][ \t]*(\d+)"
-        times, found = readings(self, output, line)
-        keys = [key for key in found[0] if key.endswith("power1_input")]
-        sensors = [key.rpartition("/")[0] for key in keys]
-        chosen = [key for key, at in zip(keys, sensors, strict=True) if self.sensor in (None, at)]
-        if len(chosen) != 1:
+        # Memory is written alike, but ends in MB.
+        rail = re.compile(r"\b([A-Z]\w*) (\d{1,9}(?:\.\d+)?)(?:mW)?/\d+(?:mW)?(?=\s)")
+        lines = [
+            (time_s or self._dated_s(line), found)
+            for time_s, text in frames(output)
+            for line in re.findall(r".*\n", text)
+            if (found := dict(rail.findall(line)))
+        ]
+        if not lines:
+            raise self.no_reading(output)
+        listed = lines[0][1]
+        chosen = [name for name in _JETSON_INPUTS if name in listed][:1]
+        if self.rails:
+            chosen = [name.strip().upper() for name in self.rails.split(",")]
+        if not chosen or not listed.keys() >= set(chosen):
             raise MeterError(
-                f"The sensors that report power are: {', '.join(sensors) or 'none'}. "
-                "Choose one with --meter-option sensor=NAME."
+                f"The log has the rails {', '.join(listed)}. Name those that together feed the "
+                "board, with --meter-option rails=A,B."
             )
-        shunt = found[0].get(chosen[0].replace("power1_input", "shunt_resistor"))
-        scale = 1e-6 * self._correction(None if shunt is None else float(shunt) / 1e6)
-        trace = from_gauge(times, [float(each[chosen[0]]) * scale for each in found])
-        refuse_stall(trace, "The INA sensor")
-        return replace(trace, covers="everything that is fed through the INA sensor's shunt")
+        if not all(found.keys() >= set(chosen) for _, found in lines):
+            raise MeterError("The rails change within the log. Record it again.")
+        times_s = [time_s for time_s, _ in lines if time_s is not None]
+        parts = {name: [float(found[name]) / 1000 for _, found in lines] for name in chosen}
+        trace = _summed(times_s if len(times_s) == len(lines) else None, parts)
+        refuse_stall(trace, "The Jetson's monitor")
+        return replace(trace, covers=f"the Jetson's {' and '.join(parts)}")
 
-    def _correction(self, assumed_ohm: float | None) -> float:
-        if assumed_ohm is not None and self.shunt_ohm:
-            return assumed_ohm / self.shunt_ohm
-        if assumed_ohm == _KERNEL_DEFAULT_SHUNT_OHM:
-            raise MeterError(
-                "The driver assumes its default shunt of 0.01 Ω, but most boards have 0.1 Ω "
-                "(marked R100) and would read ten times too high. Give the real value, "
-                "such as --meter-option shunt_ohm=0.1."
-            )
-        return 1.0
+    @staticmethod
+    def _dated_s(line: str) -> float | None:
+        """Return the time at the start of a line, which older releases leave out."""
+        try:
+            moment = datetime.strptime(line.strip()[:19], "%m-%d-%Y %H:%M:%S")
+        except ValueError:
+            return None
+        return moment.replace(tzinfo=UTC).timestamp()
 
 
 @dataclass(frozen=True)
@@ -123,7 +115,7 @@ class Lynxi(Meter):
     name = "lynxi"
     fix = (
         "It reads the 'Power Draw' lines of `lynxi-smi -q`. Install the Lynxi driver, "
-        "or run lynxi-exporter and add --meter-option url=URL."
+        "or, on a Kubernetes cluster with lynxi-exporter, add --meter-option url=URL."
     )
 
     def command(self, interval_s: float) -> list[str]:

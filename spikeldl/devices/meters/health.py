@@ -1,4 +1,4 @@
-"""A Raspberry Pi's temperature, undervoltage and throttling, as `vcgencmd` reports them."""
+"""Throttling: by a Raspberry Pi's `vcgencmd`, or by Linux's counters for an Intel processor."""
 
 import re
 from dataclasses import dataclass
@@ -12,7 +12,13 @@ from spikeldl.errors import MeterError
 
 # Bits 0 to 3 say what holds now, and bits 16 to 19 what has held since the boot.
 _CONDITIONS = ("undervoltage", "frequency cap", "throttling", "soft temperature limit")
-_READ = "vcgencmd measure_temp && vcgencmd get_throttled"
+_NOTHING_TO_READ = 127
+_READ = (
+    "if command -v vcgencmd >/dev/null; then vcgencmd measure_temp && vcgencmd get_throttled; "
+    "else grep -sH . /sys/devices/system/cpu/cpu*/thermal_throttle/*_count "
+    f"|| exit {_NOTHING_TO_READ}; fi"
+)
+_COUNTER = re.compile(r"throttle_count:(\d+)")
 
 
 @dataclass(frozen=True)
@@ -20,10 +26,13 @@ class Health:
     now: tuple[str, ...]
     earlier: tuple[str, ...]
     temperature_c: float | None
+    n_throttlings: int = 0  # Since the boot, where they are counted.
 
 
 def parse_health(output: str) -> Health:
     """Read the output of `get_throttled` and `measure_temp`, keeping the highest temperature."""
+    if counts := [int(count) for count in _COUNTER.findall(output)]:
+        return Health((), ("throttling",) if any(counts) else (), None, sum(counts))
     if not (state := re.search(r"throttled=0x([0-9a-f]+)", output, re.IGNORECASE)):
         raise MeterError(f"vcgencmd printed {output.strip()[:120]!r}. {VIDEO_GROUP_FIX}")
     bits = int(state[1], 16)
@@ -36,9 +45,9 @@ def parse_health(output: str) -> Health:
 
 
 def read_health(transport: Transport) -> Health | None:
-    """Return the state of a Pi, or None for a machine that has no `vcgencmd`."""
+    """Return the machine's state, or None where it shows none."""
     done = transport.run(shell(f"{{ {_READ}; }} 2>&1"), check=False)
-    return None if done.status == 127 else parse_health(done.stdout)
+    return None if done.status == _NOTHING_TO_READ else parse_health(done.stdout)
 
 
 def health_command(interval_s: float) -> list[str]:
@@ -51,12 +60,14 @@ def parse_health_log(output: str) -> tuple[list[Flag], float | None]:
     states = [
         (time_s, parse_health(text))
         for time_s, text in frames(output)
-        if time_s is not None and "throttled=0x" in text
+        if time_s is not None and ("throttled=0x" in text or _COUNTER.search(text))
     ]
     flags = []
     for (start_s, before), (end_s, after) in pairwise(states):
         # A spell between two polls shows only as a new bit in the history.
         brief = set(after.earlier) - set(before.earlier)
+        if after.n_throttlings > before.n_throttlings:
+            brief.add("throttling")
         flags += [Flag(start_s, end_s, name) for name in sorted({*before.now, *after.now, *brief})]
     temperatures = [state.temperature_c for _, state in states if state.temperature_c is not None]
     return flags, max(temperatures, default=None)

@@ -7,16 +7,18 @@ from typing import Any, get_args
 
 from spikeldl.devices.meters.android import AndroidBattery, AndroidRails
 from spikeldl.devices.meters.base import Meter
-from spikeldl.devices.meters.boards import Ina, Lynxi, Pi5Pmic
-from spikeldl.devices.meters.external import Command, Fnirsi, Joulescope, Monsoon, Table, Um25c
+from spikeldl.devices.meters.boards import Lynxi, Pi5Pmic, Tegrastats
+from spikeldl.devices.meters.command import Command, Um25c
+from spikeldl.devices.meters.ina import Ina
+from spikeldl.devices.meters.loggers import CsvLogger, Fnirsi, Joulescope, Monsoon
 from spikeldl.devices.meters.powermetrics import Powermetrics
 from spikeldl.devices.meters.rapl import Rapl
 from spikeldl.errors import SettingError
 
 # "auto" tries them in this order.
 _KINDS: tuple[type[Meter], ...] = (
-    *(Ina, Pi5Pmic, Rapl, Powermetrics, AndroidRails, AndroidBattery, Lynxi),
-    *(Joulescope, Monsoon, Fnirsi, Um25c, Table, Command),
+    *(Ina, Pi5Pmic, Tegrastats, Rapl, Powermetrics, AndroidRails, AndroidBattery, Lynxi),
+    *(Joulescope, Monsoon, Fnirsi, Um25c, CsvLogger, Command),
 )
 METERS = {kind.name: kind for kind in _KINDS}
 

@@ -1,6 +1,5 @@
 """Find a device's meter, and run its sampler."""
 
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,11 +35,6 @@ class Sampler:
         """Return what has been measured so far."""
         self.check()
         output = self._read()
-        if re.match(r"@\d+\.\D", output):
-            raise MeterError(
-                "`date +%N` gives no fractions of a second on the meter's machine. "
-                "Put GNU coreutils first on its PATH."
-            )
         # The newest reading may still be arriving.
         stamps = [stamp.start() for stamp in STAMP.finditer(output)]
         trace = self.meter.parse(output[: stamps[-1]] if len(stamps) > 1 else output)
@@ -60,7 +54,8 @@ class Sampler:
             try:
                 return self.trace()
             except MeterError:
-                n_polls = len(STAMP.findall(self._read()))
+                # Stamps of whole seconds repeat, and need longer to show a rate.
+                n_polls = len(set(STAMP.findall(self._read())))
                 if time.monotonic() - began_s > (1 if n_polls > 20 else _PATIENCE_S):
                     raise
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,8 @@ from spikeldl.errors import MeterError
 MAX_PLAUSIBLE_W = 2000.0
 # A counter that stands still for this long is broken, and a gauge that is silent has lost samples.
 LONGEST_PAUSE_S = 2.0
+# A meter with no load wavers about zero, by up to this share of its peak, or else this much.
+_NOISE_SHARE, _NOISE_W = 0.01, 1e-3
 _LATEST_S = 1e11  # Milliseconds since 1970 lie beyond this, and seconds do not.
 
 
@@ -36,7 +39,8 @@ class PowerTrace:
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        wrong = ~((self.power_w >= 0) & (self.power_w <= MAX_PLAUSIBLE_W))
+        # Noise below zero is kept, since clipping it would raise the mean.
+        wrong = ~((self.power_w >= _floor_w(self.power_w)) & (self.power_w <= MAX_PLAUSIBLE_W))
         if wrong.any():
             raise MeterError(
                 f"Reading {wrong.argmax() + 1} gives {self.power_w[wrong][0]:.6g} W, which is not "
@@ -44,6 +48,11 @@ class PowerTrace:
             )
         if self.edges_s is not None and not np.abs(self.edges_s).max() < _LATEST_S:
             raise MeterError("A time in the log is not plausible. Check its unit.")
+        if self.mean_w() < 0:
+            raise MeterError(
+                f"The mean power is {self.mean_w():.3g} W. Check which way round the meter is "
+                "wired, and that it was set to zero without a load."
+            )
 
     @property
     def duration_s(self) -> float | None:
@@ -51,14 +60,23 @@ class PowerTrace:
 
     def mean_w(self, start_s: float = -np.inf, end_s: float = np.inf) -> float:
         """Return the time-weighted mean power, by default of the whole trace."""
-        if self.edges_s is None:
+        if self.edges_s is None or not self.duration_s:
             return float(self.power_w.mean())
-        return float(np.average(self.power_w, weights=self.overlap_s(start_s, end_s)))
+        ends_s = np.clip([start_s, end_s], self.edges_s[0], self.edges_s[-1])
+        energy_j = np.interp(ends_s, self.edges_s, self._energy_j)
+        return float((energy_j[1] - energy_j[0]) / (ends_s[1] - ends_s[0]))
 
-    def overlap_s(self, start_s: float, end_s: float) -> np.ndarray:
-        """Return how long each reading lasts within the given stretch."""
+    def within(self, start_s: float, end_s: float) -> np.ndarray:
+        """Return the readings that overlap the given stretch."""
         assert self.edges_s is not None
-        return np.diff(np.clip(self.edges_s, start_s, end_s))
+        first, last = np.searchsorted(self.edges_s, [start_s, end_s])
+        return self.power_w[max(first - 1, 0) : last]
+
+    @cached_property
+    def _energy_j(self) -> np.ndarray:
+        """The energy from the start to each edge."""
+        assert self.edges_s is not None
+        return np.concatenate([[0], np.cumsum(self.power_w * np.diff(self.edges_s))])
 
 
 def from_gauge(times_s: ArrayLike | None, power_w: ArrayLike) -> PowerTrace:
@@ -88,13 +106,13 @@ def from_counter(times_s: ArrayLike | None, energy_j: ArrayLike) -> PowerTrace:
     moments, first = np.unique(_forward(0 if times_s is None else times_s), return_index=True)
     if len(moments) < 2:
         raise MeterError("One read of an energy counter gives no watts. Log two or more reads.")
-    steps = np.diff(energy[first])
-    if (steps < 0).any():
+    power_w = np.diff(energy[first]) / np.diff(moments)
+    if (resets := power_w < _floor_w(power_w)).any():
         raise MeterError(
-            f"The energy counter went backwards {moments[(steps < 0).argmax()] - moments[0]:.1f} s "
+            f"The energy counter went backwards {moments[resets.argmax()] - moments[0]:.1f} s "
             "into the log, so it was reset. Use a log without a restart in it."
         )
-    return PowerTrace(steps / np.diff(moments), moments, flags=_gaps(moments))
+    return PowerTrace(power_w, moments, flags=_gaps(moments))
 
 
 def refuse_stall(trace: PowerTrace, subject: str) -> None:
@@ -102,7 +120,7 @@ def refuse_stall(trace: PowerTrace, subject: str) -> None:
     stalled = not trace.power_w.any()
     if trace.edges_s is not None:
         spell = np.cumsum(trace.power_w > 0)
-        longest_s = np.bincount(spell, np.diff(trace.edges_s) * (trace.power_w == 0)).max()
+        longest_s = np.bincount(spell, np.diff(trace.edges_s) * (trace.power_w <= 0)).max()
         stalled |= longest_s >= LONGEST_PAUSE_S
     if stalled:
         raise MeterError(
@@ -118,6 +136,10 @@ def shifted_to(stamps_s: Sequence[float] | None, times_s: ArrayLike) -> np.ndarr
     """
     times = np.asarray(times_s, dtype=float)
     return times if stamps_s is None else times + np.min(stamps_s - times)
+
+
+def _floor_w(power_w: np.ndarray) -> float:
+    return -max(_NOISE_W, _NOISE_SHARE * float(power_w.max(initial=0)))
 
 
 def _forward(times_s: ArrayLike) -> np.ndarray:
