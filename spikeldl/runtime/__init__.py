@@ -1,4 +1,4 @@
-"""Run an exported model. Needs only numpy and onnxruntime; numba adds the event engine."""
+"""Run an exported model. Needs numpy, and onnxruntime, llvmlite or a compiled library."""
 
 from spikeldl.runtime.engines import ENGINES, available_engines
 from spikeldl.runtime.info import ModelInfo

@@ -8,7 +8,7 @@ import numpy as np
 from spikeldl.errors import FormatError
 from spikeldl.formats import PathLike
 from spikeldl.limits import MAX_MODEL_BYTES, check_limit
-from spikeldl.runtime.engines.onnx import LOADING_ERRORS, in_batches, open_session
+from spikeldl.runtime.engines.onnx import in_batches, loading_errors, open_session
 
 _INPUT_TYPES = {
     "tensor(float)": np.float32,
@@ -31,7 +31,7 @@ class ForeignModel:
         check_limit(str(path), self.path.stat().st_size, MAX_MODEL_BYTES, "bytes")
         try:
             self._session = open_session(self.path.read_bytes())
-        except LOADING_ERRORS as error:
+        except loading_errors() as error:
             raise self._unfit("onnxruntime cannot load it by itself") from error
         self._input, *others = self._session.get_inputs()
         shape = self._input.shape
@@ -49,7 +49,7 @@ class ForeignModel:
         try:
             rows = X.astype(_INPUT_TYPES[self._input.type], copy=False)
             outputs = self._session.run(None, {self._input.name: rows})
-        except LOADING_ERRORS as error:
+        except loading_errors() as error:
             raise self._unfit(f"it fails on the rows ({error})") from error
         for output in outputs:
             Q = self._by_name(output) if isinstance(output, list) else output

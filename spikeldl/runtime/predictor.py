@@ -1,15 +1,17 @@
 """`Predictor`: check the rows, then hand them to an engine."""
 
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spikeldl.data import check_features
+from spikeldl.data import model_features
 from spikeldl.errors import FormatError, SettingError
 from spikeldl.formats import PathLike
 from spikeldl.runtime.engines import ENGINES, Engine, cpu_engines, fastest, open_engine
-from spikeldl.runtime.engines.onnx import LOADING_ERRORS, OnnxEngine
+from spikeldl.runtime.engines.event.engine import EventEngine
+from spikeldl.runtime.engines.onnx import OnnxEngine, loading_errors
 from spikeldl.runtime.images import check_pixels
 from spikeldl.runtime.info import damaged
 from spikeldl.runtime.model_file import read_model
@@ -37,41 +39,74 @@ class Predictor:
         `coreml` and `lynxi` need their hardware.
     threads
         How many cores one call may use.
+    library
+        This model's library from `spikeldl compile`. The event engine then runs it, and needs
+        numpy alone. It is machine code, so give only one that you trust.
+    skip_zeros
+        Makes the event engine's hidden layers all skip their zero inputs, or none, for
+        comparisons. By default an SNN's do wherever that is faster.
     """
 
-    def __init__(self, path: PathLike, engine: str = "auto", threads: int = 1) -> None:
+    def __init__(
+        self,
+        path: PathLike,
+        engine: str = "auto",
+        threads: int = 1,
+        *,
+        library: PathLike | None = None,
+        skip_zeros: bool | None = None,
+    ) -> None:
         if engine not in ENGINES:
             raise SettingError(f"Unknown engine {engine!r}. Choose from {', '.join(ENGINES)}.")
         if threads < 1:
             raise SettingError(f"threads is {threads}. Give 1 or more.")
+        if library is not None or skip_zeros is not None:
+            if engine not in ("auto", "event"):
+                raise SettingError(
+                    f"A library and skip_zeros are for the event engine, not {engine}. Drop one."
+                )
+            if library is not None and skip_zeros is not None:
+                raise SettingError("A library is already compiled. Leave out skip_zeros.")
+            engine = "event"
         model = read_model(path)
         self.path, self.info = model.path, model.info
         self._options = engine, threads
+        self._event_options: dict[str, Any] = {
+            "library": library and Path(library).resolve(),
+            "skip_zeros": skip_zeros,
+        }
         self._row_shape = None if self.info.image_side else (self.info.n_features,)
         self._content = model.content if self.info.has_uncertainty else None
 
         names = [engine]
         if engine == "auto":
             # A backbone takes a thousand times as long as the head, on either engine.
-            names = ["onnx"] if self.info.image_side else cpu_engines(self.info)
+            names = ["onnx"] if self.info.image_side else cpu_engines(self.info) or ["onnx"]
         try:
-            self._engines = {name: open_engine(name, model, threads) for name in names}
+            self._engines = {
+                name: open_engine(name, model, threads, library, skip_zeros) for name in names
+            }
             self.verify()
-        except LOADING_ERRORS as error:
+        except loading_errors() as error:
             raise damaged(path, "it cannot run its own check rows") from error
         batch = np.resize(self.info.check_rows, (_BATCH_ROWS, *self.info.check_rows.shape[1:]))
         self._chosen = fastest(self._engines, batch[:1]), fastest(self._engines, batch)
         self._engines = {name: self._engines[name] for name in self._chosen}
         self._for_few, self._for_many = (self._engines[name] for name in self._chosen)
+        # A call through Python takes as long as a small model, so plain rows go to the kernel.
+        is_plain = threads == 1 and type(self).predict is Predictor.predict
+        if is_plain and self._for_few is self._for_many and isinstance(self._for_few, EventEngine):
+            vars(self)["predict"] = self._for_few.entry(self.predict)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Let a process pool open the file again; engines hold native resources."""
-        return type(self), (self.path.resolve(), *self._options)
+        return partial(type(self), **self._event_options), (self.path.resolve(), *self._options)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return float32 distributions, (n, L), for unscaled features, (n, P).
 
-        A data frame's columns are matched by name. NaN, infinity and a wrong width are refused.
+        A data frame's columns are matched by name. A wrong width, infinity, an unknown category
+        and NaN in a feature that had no gaps in training are refused.
         An image model takes uint8 RGB pixels of any size, (h, w, 3) or (n, h, w, 3).
         """
         if type(X) is np.ndarray and X.shape[1:] == self._row_shape and X.dtype.kind == "f":
@@ -115,7 +150,7 @@ class Predictor:
     def _checked(self, X: Any) -> np.ndarray:
         if self.info.image_side:
             return check_pixels(X)
-        return check_features(X, self.info.n_features, self.info.schema.feature_names)
+        return model_features(X, self.info.schema, self.info.n_features)
 
     @cached_property
     def _uncertainty_engine(self) -> Engine:

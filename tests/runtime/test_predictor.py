@@ -1,8 +1,12 @@
 """`Predictor`, as a program on a device uses it."""
 
+import gc
+import multiprocessing
 import os
+import pickle
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -11,10 +15,12 @@ import pandas as pd
 import pytest
 from networks import random_network, random_rows
 
-from spikeldl.errors import DataError, SettingError
+from spikeldl.errors import DataError, FormatError, SettingError
 from spikeldl.export import export
 from spikeldl.network import simulate
 from spikeldl.runtime import Predictor
+from spikeldl.runtime.engines.event.compiler import compile_object
+from spikeldl.runtime.model_file import read_model
 
 NAMES = tuple("abcdefghijkl")
 NETWORK = random_network(width=200)
@@ -58,7 +64,7 @@ def test_any_layout_of_the_same_numbers_gives_the_same_answer(predictor):
 def test_bad_value_is_refused_with_its_row_and_column(predictor, value):
     rows = X.astype(np.float64)
     rows[257, 11] = value
-    with pytest.raises(DataError, match="row 257, column 11"):
+    with pytest.raises(DataError, match="row 257, column 'l'"):
         predictor.predict(rows)
 
 
@@ -87,37 +93,74 @@ def test_bad_value_in_another_threads_share_is_noticed(path):
         Predictor(path, "event", threads=2).predict(rows)
 
 
-def test_event_engine_says_that_it_runs_no_ann(tmp_path):
+def test_child_forked_from_a_used_predictor_answers_too(path):
+    predictor, rows = Predictor(path, "event", threads=2), random_rows(2001)
+    expected = predictor.predict(rows)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: os._exit(not np.array_equal(predictor.predict(rows), expected)), daemon=True
+    )
+    child.start()
+    child.join(20)
+    assert child.exitcode == 0
+
+
+def test_predict_takes_a_keyword_and_outlives_its_predictor(path):
+    predict = Predictor(path, "event").predict
+    gc.collect()
+    assert np.array_equal(predict(X=X), predict(X))
+    answer = weakref.ref(predict(X))
+    assert answer() is None
+
+
+@pytest.mark.parametrize("engine", ["onnx", "event"])
+def test_gaps_are_answered_only_in_features_that_had_them(tmp_path, engine):
+    network, rows = random_network(gaps=(3,)), X.copy()
+    export(network, tmp_path / "model.onnx")
+    predictor = Predictor(tmp_path / "model.onnx", engine)
+    rows[::2, 3] = np.nan
+    np.testing.assert_allclose(predictor.predict(rows), simulate(network, rows), atol=5e-6)
+    rows[7, 4] = np.nan
+    with pytest.raises(DataError, match="row 7, column 4"):
+        predictor.predict(rows)
+
+
+def test_event_engine_says_that_it_runs_no_float_ann(tmp_path):
     export(random_network(n_steps=None), tmp_path / "mlp.onnx")
     assert Predictor(tmp_path / "mlp.onnx").engine_for(1) == "onnx"
-    with pytest.raises(SettingError, match="holds an ANN"):
+    with pytest.raises(SettingError, match="--precision int8"):
         Predictor(tmp_path / "mlp.onnx", "event")
 
 
-def run_python(code, path, **environment):
-    argv = [sys.executable, "-c", f"import sys; from spikeldl.runtime import *; {code}", path]
-    env = os.environ | environment
-    return subprocess.run(argv, env=env, capture_output=True, text=True, check=True).stdout
+@pytest.fixture(scope="module")
+def library(path):
+    path.with_name("model.o").write_bytes(compile_object(read_model(path).network, "host").content)
+    command = [sys.executable, "-m", "ziglang", "ld.lld", "-shared", "model.o", "-o", "model.so"]
+    subprocess.run(command, cwd=path.parent, check=True)
+    return path.with_name("model.so")
 
 
-def test_second_process_loads_the_kernel_from_disk_and_no_torch(path):
-    Predictor(path, "event")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="links an ELF library")
+
+
+@linux_only
+def test_library_runs_on_numpy_alone(path, library):
     code = (
-        "Predictor(sys.argv[1], 'event'); "
-        "from spikeldl.runtime.engines.event.kernel import compiled; "
-        "print(len(compiled(False).stats.cache_hits), 'torch' in sys.modules)"
+        "import sys; from spikeldl.runtime import Predictor; "
+        "print(*Predictor(sys.argv[1], library=sys.argv[2]).predict([[0] * 12])[0]); "
+        "print({'onnxruntime', 'onnx', 'llvmlite', 'torch'} & set(sys.modules))"
     )
-    assert run_python(code, path).split() == ["1", "False"]
+    printed = subprocess.check_output([sys.executable, "-c", code, path, library], text=True)
+    degrees, loaded = printed.splitlines()
+    assert loaded == "set()"
+    np.testing.assert_allclose(np.float32(degrees.split()), simulate(NETWORK, 0 * X)[0], atol=5e-6)
+    copy = pickle.loads(pickle.dumps(Predictor(path, library=library)))
+    assert np.array_equal(copy.predict(X), Predictor(path, "event").predict(X))
 
 
-@pytest.mark.parametrize("features", ["+avx2,+avx,+fma", ""], ids=["avx2", "portable"])
-def test_kernel_for_an_older_x86_passes_the_check_rows(path, tmp_path, features):
-    if os.uname().machine != "x86_64":
-        pytest.skip("needs an x86 CPU")
-    code = (
-        "Predictor(sys.argv[1], 'event').verify(); "
-        "from spikeldl.runtime.engines.event.cpu import INSTRUCTION_SET; print(INSTRUCTION_SET)"
-    )
-    cpu = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
-    found = run_python(code, path, NUMBA_CACHE_DIR=str(tmp_path), **cpu)
-    assert found.strip() == ("avx2" if features else "portable")
+@linux_only
+def test_library_of_another_model_is_refused(path, library, tmp_path):
+    export(random_network(width=200, seed=1), tmp_path / "other.onnx")
+    with pytest.raises(FormatError, match="compiled from another model"):
+        Predictor(tmp_path / "other.onnx", library=library)
+    with pytest.raises(FormatError, match="cannot be loaded as a model"):
+        Predictor(path, library=path)

@@ -1,32 +1,41 @@
 """The engines that can run a model file, and which of them is faster here."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 
 import numpy as np
-import onnxruntime
 
 from spikeldl.data import check_features
-from spikeldl.errors import SettingError, needs_extra
+from spikeldl.errors import SettingError
 from spikeldl.formats import PathLike
 from spikeldl.runtime.engines import lynxi
-from spikeldl.runtime.engines.onnx import COREML, CPU, OnnxEngine, in_batches
+from spikeldl.runtime.engines.event.engine import EventEngine
+from spikeldl.runtime.engines.onnx import (
+    COREML,
+    CPU,
+    OnnxEngine,
+    check_values,
+    has_coreml,
+    in_batches,
+)
 from spikeldl.runtime.images import Backbone
 from spikeldl.runtime.info import ModelInfo
-from spikeldl.runtime.model_file import ModelFile, read_info
+from spikeldl.runtime.model_file import ModelFile, backbone_of, read_info
 
-# Maps one or more float32 rows to distributions. NaN or infinity raises FloatingPointError.
+# Maps one or more float32 rows to distributions. A bad value may raise a bare FloatingPointError.
 Engine = Callable[[np.ndarray], np.ndarray]
 
 ENGINES = ("auto", "onnx", "event", "coreml", "lynxi")
+
+_TIMED_CALLS = 5
 
 
 def available_engines(path: PathLike) -> list[str]:
     """Name the engines that this machine has for the model file at `path`."""
     info = read_info(path)
     names = cpu_engines(info)
-    if COREML in onnxruntime.get_available_providers():
+    if "onnx" in names and has_coreml():
         names.append("coreml")
     if info.static_rows and lynxi.sdk_present():
         names.append("lynxi")
@@ -35,25 +44,31 @@ def available_engines(path: PathLike) -> list[str]:
 
 def cpu_engines(info: ModelInfo) -> list[str]:
     """Name the engines among which `auto` chooses."""
-    installed = find_spec("numba") and find_spec("onnx")
-    return ["onnx", "event"] if installed and _has_integer_spikes(info) else ["onnx"]
+    present = {"onnx": find_spec("onnxruntime"), "event": info.is_integer and find_spec("llvmlite")}
+    return [name for name, found in present.items() if found]
 
 
-def open_engine(name: str, model: ModelFile, threads: int) -> Engine:
-    """Load `model` into the engine called `name`."""
+def open_engine(
+    name: str,
+    model: ModelFile,
+    threads: int,
+    library: PathLike | None = None,
+    skip_zeros: bool | None = None,
+) -> Engine:
+    """Load `model` into the engine called `name`. The last two options are the event engine's."""
     if name == "event":
-        return _open_event(model, threads)
+        return _open_event(model, threads, library, skip_zeros)
     if name == "lynxi":
         return _open_lynxi(model)
-    if name == "coreml" and COREML not in onnxruntime.get_available_providers():
+    if name == "coreml" and not has_coreml():
         raise SettingError("This onnxruntime has no CoreML, which needs macOS. Use engine auto.")
     return OnnxEngine(model.content, model.info, threads, COREML if name == "coreml" else CPU)
 
 
-def fastest(engines: dict[str, Engine], rows: np.ndarray) -> str:
+def fastest(engines: Mapping[str, Callable[[np.ndarray], object]], rows: np.ndarray) -> str:
     """Name the engine that answers `rows` soonest, in the best of a few alternated calls."""
     best_s = dict.fromkeys(engines, np.inf)
-    for _ in range(3 if len(engines) > 1 else 0):
+    for _ in range(_TIMED_CALLS if len(engines) > 1 else 0):
         for name, engine in engines.items():
             started = time.perf_counter()
             engine(rows)
@@ -61,19 +76,15 @@ def fastest(engines: dict[str, Engine], rows: np.ndarray) -> str:
     return min(best_s, key=best_s.__getitem__)
 
 
-def _has_integer_spikes(info: ModelInfo) -> bool:
-    return info.n_steps is not None and info.static_rows is None
-
-
-def _open_event(model: ModelFile, threads: int) -> Engine:
-    if not _has_integer_spikes(model.info):
+def _open_event(
+    model: ModelFile, threads: int, library: PathLike | None, skip_zeros: bool | None
+) -> Engine:
+    if model.network is None:
         raise SettingError(
-            f"The event engine runs spiking models, but {model.path} holds an ANN or a graph for "
-            "an accelerator. Use engine auto."
+            f"The event engine runs spiking models and int8 MLPs, but {model.path} holds another "
+            "kind of graph. Use engine auto, or export an ANN again with --precision int8."
         )
-    with needs_extra("fast"):
-        from spikeldl.runtime.engines.event import EventEngine, backbone_of
-    head = EventEngine(model, threads)
+    head = EventEngine(model.network, threads, library, skip_zeros)
     if not model.info.image_side:
         return head
     backbone = Backbone(backbone_of(model), threads)
@@ -84,8 +95,7 @@ def _open_lynxi(model: ModelFile) -> Engine:
     card = lynxi.LynxiEngine(model.path, model.info)
 
     def run(X: np.ndarray) -> np.ndarray:
-        if not np.isfinite(X).all():
-            raise FloatingPointError
+        check_values(X, model.info)
         return in_batches(card, X, model.info.static_rows or 1, pad=True)
 
     return run

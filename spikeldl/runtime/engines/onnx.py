@@ -1,24 +1,19 @@
 """Run the file's graph in onnxruntime."""
 
 import os
+import sys
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnxruntime
-from onnxruntime.capi import onnxruntime_pybind11_state as native
 
+from spikeldl.data import model_features
 from spikeldl.runtime.info import ModelInfo
 
-# What loading a damaged file raises. The errors of onnxruntime share no base class.
-LOADING_ERRORS: tuple[type[Exception], ...] = (
-    *(
-        kind
-        for kind in vars(native).values()
-        if isinstance(kind, type) and issubclass(kind, Exception)
-    ),
-    UnicodeDecodeError,
-    FloatingPointError,
-)
+# onnxruntime is imported where it is used: a device with a compiled library does without it.
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
 CPU = "CPUExecutionProvider"
 COREML = "CoreMLExecutionProvider"
 
@@ -27,10 +22,34 @@ _NUMBERS_AT_ONCE = 2**21
 _FATAL_ONLY = 4
 
 
-def open_session(
-    content: bytes, threads: int = 1, provider: str = CPU, *, optimise: bool = True
-) -> onnxruntime.InferenceSession:
+def loading_errors() -> tuple[type[Exception], ...]:
+    """Return what a damaged graph raises. The errors of onnxruntime share no base class."""
+    native = sys.modules.get("onnxruntime.capi.onnxruntime_pybind11_state")
+    kinds = [kind for kind in (vars(native).values() if native else ()) if isinstance(kind, type)]
+    own = [kind for kind in kinds if issubclass(kind, Exception)]
+    return *own, UnicodeDecodeError, FloatingPointError
+
+
+def has_coreml() -> bool:
+    import onnxruntime
+
+    return COREML in onnxruntime.get_available_providers()
+
+
+def check_values(X: np.ndarray, info: ModelInfo) -> None:
+    """Refuse bad values on behalf of a graph, since static and version 1 graphs refuse none."""
+    if info.image_side:
+        return
+    if info.schema.gaps or info.schema.categories:
+        model_features(X, info.schema, info.n_features)
+    elif not np.isfinite(X).all():
+        raise FloatingPointError
+
+
+def open_session(content: bytes, threads: int = 1, provider: str = CPU) -> "InferenceSession":
     """Open a model with no idle spinning and no access to other files."""
+    import onnxruntime
+
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
@@ -40,9 +59,6 @@ def open_session(
     # References to outside files resolve below this "folder", in which nothing can lie.
     folder_key = "session.model_external_initializers_file_folder_path"
     options.add_session_config_entry(folder_key, os.devnull)
-    if not optimise:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.add_session_config_entry("session.disable_prepacking", "1")
     providers = [(COREML, {"ModelFormat": "MLProgram"}), CPU] if provider == COREML else [CPU]
     return onnxruntime.InferenceSession(content, options, providers, enable_fallback=0)
 
@@ -71,18 +87,17 @@ class OnnxEngine:
     ) -> None:
         self._session = open_session(content, threads, provider)
         self._input, self._outputs = "pixels" if info.image_side else "features", [output]
-        self._static = info.static_rows is not None
+        self._info, self._static = info, info.static_rows is not None
         n_passes = info.n_steps if info.schedule == "stepwise" and info.n_steps else 1
         per_row = max(n_passes * max(info.n_features, *info.widths), info.n_labels**2)
         n_rows = 1 if info.image_side else max(1, _NUMBERS_AT_ONCE // per_row)
         self._n_rows = info.static_rows or n_rows
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
+        check_values(X, self._info)
         if len(X) <= self._n_rows and not self._static:
             return self._run(X)
         return in_batches(self._run, X, self._n_rows, pad=self._static)
 
     def _run(self, X: np.ndarray) -> np.ndarray:
-        if not np.isfinite(X).all():
-            raise FloatingPointError
         return self._session.run(self._outputs, {self._input: X})[0]

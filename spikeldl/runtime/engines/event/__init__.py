@@ -1,7 +1,4 @@
-"""The event engine, which numba compiles for the CPU at hand."""
+"""The event engine: one kernel, generated for each network and compiled by LLVM for any CPU.
 
-from spikeldl.runtime.engines.event.engine import EventEngine
-from spikeldl.runtime.engines.event.kernel import kernel_assembly
-from spikeldl.runtime.engines.event.layout import backbone_of
-
-__all__ = ["EventEngine", "backbone_of", "kernel_assembly"]
+`kernel` writes it, `compiler` turns it into an object file, and `engine` calls it from Python.
+"""

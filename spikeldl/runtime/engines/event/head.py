@@ -1,100 +1,106 @@
-"""Kernels from the projection's output to a distribution; `network.Head` states their rule.
+"""From the readout's output to a distribution; `network.Head` states the rule.
 
 Lanes hold labels. Lanes past the last label compute with whatever follows and are never kept.
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from numba import float32
 
-from spikeldl.network import LNF_FLOOR
-from spikeldl.runtime.engines.event import simd
-from spikeldl.runtime.engines.event.cpu import LANES
-from spikeldl.runtime.engines.event.layout import KEY_GROUP
-from spikeldl.runtime.engines.event.simd import (
-    filled,
-    larger,
-    load,
-    multiply_add,
-    pointer_to,
-    store,
-)
-from spikeldl.runtime.engines.event.trunk import step_of_kernel
+from spikeldl.network.integer import IntegerNetwork
+from spikeldl.network.parts import LNF_FLOOR
+from spikeldl.runtime.engines.event.instructions.portable import ROUNDER
+from spikeldl.runtime.engines.event.ir import FLOAT, I32, Index, Value, Variable, vector
 
 _LOWEST = -3e38
-_LOG2_E = 1 / math.log(2)
 # Lower exponents would give denormal numbers, which are slow and add nothing.
 _LOWEST_EXPONENT = -100.0
 # The polynomial that meets 2^x at the six Chebyshev nodes of [−½, ½]: within 2e-7 of it there.
-_NODES = np.polynomial.chebyshev.chebpts1(6) / 2
-_C5, _C4, _C3, _C2, _C1, _C0 = np.polyfit(_NODES, 2**_NODES, 5).tolist()
+_NODES = np.cos(np.pi * (np.arange(6) + 0.5) / 6) / 2
+_COEFFICIENTS = np.polyfit(_NODES, 2**_NODES, 5).tolist()
+_MANTISSA_BITS = 23
+_KEYS_AT_ONCE = 8
 
 
-@step_of_kernel
-def _exp(non_positive: Any) -> Any:
-    exponent = larger(non_positive * _LOG2_E, _LOWEST_EXPONENT)
-    whole = simd.nearest(exponent)
-    rest = exponent - whole
-    power = multiply_add(multiply_add(multiply_add(rest, _C5, _C4), rest, _C3), rest, _C2)
-    return simd.times_power_of_two(multiply_add(multiply_add(power, rest, _C1), rest, _C0), whole)
+def head_lanes(network: IntegerNetwork, lanes: int) -> int:
+    """Return the narrowest useful register, since fewer lanes add up sooner."""
+    return min(lanes, max(4, 1 << (network.n_labels - 1).bit_length()))
 
 
-@step_of_kernel
-def attend(projected: Any, n_labels: int, key_width: int, affinities: Any, scores: Any) -> None:
+def attend(
+    network: IntegerNetwork, lanes: int, readout: Value, affinities: Value, scores: Value
+) -> None:
     """Write each label's score. `affinities` has room for a register for each label."""
-    keys = pointer_to(projected, 4 * key_width * n_labels, float32)
-    values = pointer_to(projected, 8 * key_width * n_labels, float32)
-    for label in range(0, n_labels, LANES):
-        if not key_width:
-            store(scores, label, load(projected, label, LANES))
-            continue
-        peak = filled(_LOWEST, LANES)
-        for group in range(0, key_width, KEY_GROUP):
-            row0 = group * n_labels
-            row1, row2, row3 = row0 + n_labels, row0 + 2 * n_labels, row0 + 3 * n_labels
-            query0, query1 = (
-                load(projected, row0 + label, LANES),
-                load(projected, row1 + label, LANES),
-            )
-            query2, query3 = (
-                load(projected, row2 + label, LANES),
-                load(projected, row3 + label, LANES),
-            )
-            peak = filled(_LOWEST, LANES)
-            for other in range(n_labels):
-                affinity = load(affinities, other * LANES, LANES) if group else filled(0.0, LANES)
-                affinity = multiply_add(query0, keys[row0 + other], affinity)
-                affinity = multiply_add(query1, keys[row1 + other], affinity)
-                affinity = multiply_add(query2, keys[row2 + other], affinity)
-                affinity = multiply_add(query3, keys[row3 + other], affinity)
-                store(affinities, other * LANES, affinity)
-                peak = larger(peak, affinity)
-        weights = mixed = filled(0.0, LANES)
-        for other in range(n_labels):
-            weight = _exp(load(affinities, other * LANES, LANES) - peak)
-            weights = weights + weight
-            mixed = multiply_add(weight, values[other], mixed)
-        store(scores, label, mixed / weights + load(values, n_labels + label, LANES))
+    code, floats = readout.code, vector(FLOAT, lanes)
+    n_labels, key_width = network.n_labels, network.key_width
+    row_bytes = 4 * n_labels
+    keys, values = readout + key_width * row_bytes, readout + 2 * key_width * row_bytes
+    for label in code.range(0, row_bytes, 4 * lanes):
+        peak = Variable(code.constant(_LOWEST, floats))
+        for other in code.range(0, row_bytes, 4):
+            affinity = Variable(code.constant(0, floats))
+            for first, size in code.tiles(key_width, _KEYS_AT_ONCE):
+                for row in ((first + k) * row_bytes for k in range(size)):
+                    key = (keys + row + other).load(FLOAT).spread(lanes)
+                    query = (readout + row + label).load(floats)
+                    affinity.value = query.intrinsic("fmuladd", key, affinity.value)
+            (affinities + other * lanes).store(affinity.value)
+            peak.value = peak.value.at_least(affinity.value)
+        total, mixed = (Variable(code.constant(0, floats)) for _ in range(2))
+        for other in code.range(0, row_bytes, 4):
+            weight = _exp((affinities + other * lanes).load(floats) - peak.value)
+            total.value += weight
+            value = (values + other).load(FLOAT).spread(lanes)
+            mixed.value = weight.intrinsic("fmuladd", value, mixed.value)
+        direct = (values + row_bytes + label).load(floats)
+        (scores + label).store(mixed.value / total.value + direct)
 
 
-@step_of_kernel
-def normalise(scores: Any, n_labels: int, is_lnf: bool, out: Any) -> None:
+def normalise(network: IntegerNetwork, lanes: int, scores: Value, out: Value) -> None:
     """Write the softmax or Lnf of `scores`, which are overwritten on the way."""
-    sign = -1.0 if is_lnf else 1.0
-    peaks = filled(_LOWEST, LANES)
-    for at in range(0, n_labels, LANES):
-        peaks = larger(
-            peaks, simd.keep_first(load(scores, at, LANES) * sign, n_labels - at, _LOWEST)
-        )
-    peak = simd.largest(peaks)
-    sums = filled(0.0, LANES)
-    for at in range(0, n_labels, LANES):
-        score = simd.keep_first(load(scores, at, LANES), n_labels - at, peak)
-        mass = score + abs(peak) + LNF_FLOOR if is_lnf else _exp(score - peak)
-        store(scores, at, mass)
-        sums = sums + simd.keep_first(mass, n_labels - at, 0.0)
-    whole = simd.total(sums)
-    for at in range(0, n_labels, LANES):
-        simd.store_first(out, at, n_labels - at, load(scores, at, LANES) / whole)
+    code, floats, is_lnf = scores.code, vector(FLOAT, lanes), network.output == "lnf"
+
+    def kept(register: Value, size: int, filler: float) -> Value:
+        mixed = (lane if lane < size else lanes + lane for lane in range(lanes))
+        return register.pick(mixed, register.like(filler))
+
+    def load(first: Index) -> Value:
+        return (scores + first * 4).load(floats)
+
+    peaks = Variable(code.constant(_LOWEST, floats))
+    for first, size in code.tiles(network.n_labels, lanes):
+        signed = load(first) * -1 if is_lnf else load(first)
+        peaks.value = peaks.value.at_least(kept(signed, size, _LOWEST))
+    peak = _across_lanes(peaks.value, Value.at_least)
+    totals = Variable(code.constant(-0.0, floats))
+    for first, size in code.tiles(network.n_labels, lanes):
+        if is_lnf:
+            mass = load(first) + peak.intrinsic("fabs") + LNF_FLOOR
+        else:
+            mass = _exp(load(first) - peak)
+        mass = kept(mass, size, 0)
+        (scores + first * 4).store(mass)
+        totals.value += mass
+    total = _across_lanes(totals.value, Value.__add__)
+    for first, size in code.tiles(network.n_labels, lanes):
+        (out + first * 4).store((load(first) / total).pick(range(size)))
+
+
+def _across_lanes(register: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    """Return, in every lane, all lanes combined."""
+    for bit in range(register.lanes.bit_length() - 1):
+        partners = register.pick(lane ^ 1 << bit for lane in range(register.lanes))
+        register = combine(register, partners)
+    return register
+
+
+def _exp(non_positive: Value) -> Value:
+    exponent = (non_positive * (1 / math.log(2))).at_least(_LOWEST_EXPONENT)
+    rounded = exponent + ROUNDER
+    rest = exponent - (rounded - ROUNDER)
+    power = rest.like(_COEFFICIENTS[0])
+    for coefficient in _COEFFICIENTS[1:]:
+        power = power.intrinsic("fmuladd", rest, coefficient)
+    bits = rest.of(I32)
+    return (power.viewed(bits) + (rounded.viewed(bits) << _MANTISSA_BITS)).viewed(rest.kind)

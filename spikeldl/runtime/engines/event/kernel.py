@@ -1,142 +1,259 @@
-"""The whole network as one compiled call, cached on disk."""
+"""Write the whole kernel of a network: its LLVM IR, and the constants that it reads.
 
-import hashlib
-from functools import cache
-from pathlib import Path
-from typing import Any
+The kernel keeps no state and calls nothing outside itself. It takes the rows in chunks, each of
+which passes through one layer after another in the caller's scratch.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
-from numba import float32, int32, int64, njit, types, uint8
 
-from spikeldl.runtime.engines.event import head, simd, trunk
-from spikeldl.runtime.engines.event.cpu import LANES
-from spikeldl.runtime.engines.event.layout import ABSENT, CACHE_LINE, LAYER, MODEL
-from spikeldl.runtime.engines.event.simd import pointer_to, record_at
-from spikeldl.runtime.engines.event.trunk import Events, step_of_kernel
-
-# Signals that pass through a layer together. More reuse its weights better, but fill the cache.
-_CHUNK = 128
-_HEADER_BYTES, _LAYER_BYTES = MODEL.itemsize, LAYER.itemsize
-_SIGNATURE = types.boolean(
-    types.Array(uint8, 1, "C"),
-    types.Array(float32, 2, "C", readonly=True, aligned=False),
-    types.Array(float32, 2, "C"),
+from spikeldl.network.integer import START_POTENTIAL, IntegerLayer, IntegerNetwork
+from spikeldl.network.parts import TOP_LEVEL
+from spikeldl.runtime.engines.event import head
+from spikeldl.runtime.engines.event.cpus import Cpu
+from spikeldl.runtime.engines.event.encoder import Encoder
+from spikeldl.runtime.engines.event.instructions import instructions_of
+from spikeldl.runtime.engines.event.instructions.portable import Events
+from spikeldl.runtime.engines.event.ir import (
+    FLOAT,
+    I8,
+    I32,
+    POINTER,
+    Function,
+    Index,
+    Module,
+    Value,
+    Variable,
+    vector,
 )
+from spikeldl.runtime.engines.event.layers import Shape, fire, layer_constants, write_layer
+from spikeldl.runtime.engines.event.memory import Memory, padded, rounded_up
+from spikeldl.runtime.engines.event.python_entry import network_digest, write_python_entry
+
+# Stands for the constants in the IR, which so depends on shapes alone and stays small.
+PLACEHOLDER = b"spikeldl: the constants go here."
+
+# More rows reuse a tile's weights more often, but crowd them out of the first cache.
+_SMALL_CHUNK, _LARGE_CHUNK = 16, 128
+_LARGE_WEIGHTS = 2**19
+_MOST_CHUNK_INPUTS = 2**18
+# Below this share of events, most groups of eight inputs are silent.
+_RARE = 0.06
+# Assumed of a spiking layer where the file does not say.
+_USUAL_FIRING = 0.3
 
 
-@cache
-def compiled(is_stepwise: bool, *, cached: bool = True) -> Any:
-    """Return `predict(packed, X, out)`, which is False where X holds NaN or infinity.
+@dataclass(frozen=True)
+class Kernel:
+    ir: str
+    constants: bytes
+    scratch_bytes: int
 
-    It holds no state and releases the GIL, so threads may call it at once.
-    """
-    # numba watches only this file, but keys its cache on what a closure holds.
-    sources = _digest_of_sources()
 
-    def predict(packed: np.ndarray, X: np.ndarray, out: np.ndarray) -> bool:
-        model = record_at(packed, 0 * sources, MODEL)
-        n_steps, n_labels, projection = (
-            model.n_steps,
-            model.n_labels,
-            _layer(packed, model.n_layers),
+def write_kernel(
+    network: IntegerNetwork, cpu: Cpu, prefix: str, skip_zeros: bool | None = None
+) -> Kernel:
+    """Return the kernel that exports `PREFIX_predict`; see `compile_object`."""
+    return _Writer(network, cpu, skip_zeros).write(prefix)
+
+
+class _Writer:
+    def __init__(self, network: IntegerNetwork, cpu: Cpu, skip_zeros: bool | None) -> None:
+        self.network, self.has_os, self.skip_zeros = network, cpu.has_os, skip_zeros
+        self.instructions = instructions_of(cpu)
+        self.module, self.memory = Module(self.instructions.word), Memory(self.instructions)
+        self.memory.place(np.frombuffer(network_digest(network), np.uint8))
+        self.encoder = Encoder(network, self.instructions, self.memory)
+        self.functions: dict[Shape, Function] = {}
+        self.list_bytes = 0
+
+        layers = [network.projection, *network.trunk, network.readout]
+        self.n_weights = sum(layer.weight.size for layer in layers if layer)
+        chunk = _LARGE_CHUNK if self.n_weights > _LARGE_WEIGHTS else _SMALL_CHUNK
+        chunk = min(chunk, max(4, _MOST_CHUNK_INPUTS // self.encoder.width // 4 * 4))
+        self.chunk = chunk if self.instructions.lanes > 1 else 1
+        self.densities = network.densities or self._guessed_densities()
+
+    def write(self, prefix: str) -> Kernel:
+        module, memory, network = self.module, self.memory, self.network
+        code = module.function(
+            I32, POINTER, POINTER, module.word, POINTER, export=f"{prefix}_predict"
         )
-        n_passes = n_steps if is_stepwise else 1
-        chunk = min(len(X), max(1, _CHUNK // n_passes))
+        features, out, n_rows, scratch = code.parameters
+        self.code, self.constants = code, Value(code, POINTER, "@constants")
+        self.scratch = scratch + (scratch.cast("ptrtoint", module.word) * -1 & memory.alignment - 1)
+        # The lists lie last, since their size is known only once the layers are written.
+        self.lists = Value(code, module.word, "%lists_offset")
+        code.write(f"{self.lists.name} = add {module.word} 0, LISTS_OFFSET")
 
-        signal_bytes = _room(chunk * n_passes * model.widest)
-        end_bytes = _room(8 * chunk * n_passes)
-        projected_bytes = _room(4 * chunk * projection.n_out)
-        score_bytes = _room(4 * n_labels)
-        head_bytes = projected_bytes + chunk * score_bytes + 4 * LANES * n_labels
-        scratch = np.empty(5 * signal_bytes + end_bytes + head_bytes + CACHE_LINE, np.uint8)
-        start = pointer_to(scratch, -np.intp(scratch.ctypes.data) % CACHE_LINE, uint8)
-        events = Events(
-            pointer_to(start, 3 * signal_bytes, int32),
-            pointer_to(start, 4 * signal_bytes, int32),
-            pointer_to(start, 5 * signal_bytes, int64),
+        status, done = Variable(code.constant(0, I32)), Variable(code.word(0))
+        encode, levels = self.encoder.write(module), self._buffer(self.encoder.width)
+        end = Variable(n_rows)
+        with code.when(n_rows > 0), code.repeat(lambda: done.value < end.value):
+            first = done.value
+            stop = Variable((first + self.chunk).at_most(n_rows))
+            with code.repeat(lambda: done.value < stop.value):
+                row = features + done.value * (4 * self.encoder.n_features)
+                target = levels + (done.value - first) * self.encoder.width
+                with code.when(code.run(encode, self.constants, row, target)):
+                    status.value = (done.value + 1).at_most(2**31 - 1).cast("trunc", I32)
+                    stop.value = end.value = done.value
+                done.value += 1
+            self.n_rows = stop.value - first
+            with code.when(self.n_rows > 0):
+                self._answer(levels, out + first * (4 * network.n_labels))
+        code.finish(status.value)
+
+        lists_offset = memory.reserve(self.chunk * self.list_bytes)
+        scratch_bytes = memory.scratch_bytes + memory.alignment - 1
+        if self.has_os:
+            write_python_entry(code, prefix, network, scratch_bytes, self.n_weights)
+        rest = f"[{len(memory.constants) - len(PLACEHOLDER)} x i8]"
+        marker = f"[{len(PLACEHOLDER)} x i8]"
+        code.address(
+            "constants",
+            f"externally_initialized constant {{{marker}, {rest}}} "
+            f'{{{marker} c"{PLACEHOLDER.decode()}", {rest} zeroinitializer}}, '
+            f"align {memory.alignment}",
         )
-        projected = pointer_to(events.ends, end_bytes, float32)
-        scores = pointer_to(projected, projected_bytes, float32)
-        affinities = pointer_to(scores, chunk * score_bytes, float32)
+        ir = str(module).replace("0, LISTS_OFFSET", f"0, {lists_offset}")
+        return Kernel(ir, bytes(memory.constants), scratch_bytes)
 
-        fault = simd.filled(0.0, LANES)
-        for first in range(0, len(X), chunk):
-            n_rows = min(chunk, len(X) - first)
-            latest = start
-            earlier = pointer_to(start, signal_bytes, uint8)
-            spare = pointer_to(start, 2 * signal_bytes, uint8)
-            width = _layer(packed, 0).n_in
-            for row in range(n_rows):
-                features = pointer_to(X, 4 * (first + row) * model.n_features, float32)
-                levels = pointer_to(latest, row * width, uint8)
-                fault = fault + trunk.encode(packed, model, features, width, levels)
-            has_views = is_stepwise and model.views != ABSENT
-            if has_views:
-                views = pointer_to(packed, model.views, uint8)
-                trunk.apply_views(views, latest, width, n_rows, n_steps, spare)
-                latest, spare = spare, latest
+    def _answer(self, levels: Value, out: Value) -> None:
+        network = self.network
+        if network.projection is not None:
+            projected = self._buffer(self._padded(len(network.projection.gain)))
+            self._layer(network.projection, self.densities[0], "counts", levels, projected)
+            levels = projected
+        # A layer reads the two before it, so three buffers take turns.
+        widest = self._padded(max(network.widths))
+        turns = [self._buffer(widest) for _ in network.trunk[:3]]
+        signals = [levels, *(turns[index % 3] for index in range(len(network.trunk)))]
+        if network.schedule == "stepwise":
+            counts = self._run_steps(signals)
+        else:
+            for index, layer in enumerate(network.trunk):
+                before, source, target = (signals[index + k] for k in (-1, 0, 1))
+                self._layer(layer, self._density(index), "counts", source, target, before)
+            counts = signals[-1]
+        row_bytes = 4 * self._padded(len(network.readout.gain))
+        readout = self._buffer(row_bytes)
+        self.memory.reserve(self.memory.alignment)  # The head reads whole registers.
+        self._layer(network.readout, self.densities[-1], "currents", counts, readout)
 
-            for index in range(model.n_layers):
-                layer = _layer(packed, index)
-                if is_stepwise:
-                    is_steady = index == 0 and not has_views
-                    n_signals = n_rows if is_steady else n_rows * n_steps
-                    trunk.list_events(latest, layer.n_in, n_signals, events)
-                    stride = layer.n_out if index == 0 else 0
-                    trunk.fire_steps(
-                        packed, layer, events, n_rows, n_steps, earlier, spare, is_steady, stride
-                    )
-                else:
-                    trunk.list_events(latest, layer.n_in, n_rows, events)
-                    trunk.fire_counts(
-                        packed, layer, events, n_rows, n_steps, latest, earlier, spare
-                    )
-                earlier, latest, spare = latest, spare, earlier
-            if is_stepwise:
-                trunk.count_spikes(latest, projection.n_in, n_rows, n_steps, spare)
-                latest = spare
-            trunk.list_events(latest, projection.n_in, n_rows, events)
-            trunk.project(packed, projection, events, n_rows, projected)
+        lanes = head.head_lanes(network, self.instructions.lanes)
+        for row in self.code.range(0, self.n_rows):
+            scores = readout + row * row_bytes
+            if network.key_width:
+                affinities = self.scratch + self.memory.reserve(4 * lanes * network.n_labels)
+                source, scores = scores, self.scratch + self.memory.reserve(4 * network.n_labels)
+                head.attend(network, lanes, source, affinities, scores)
+            head.normalise(network, lanes, scores, out + row * (4 * network.n_labels))
 
-            simd.store(projected, n_rows * projection.n_out, simd.filled(0.0, LANES))
-            for row in range(n_rows):
-                source = pointer_to(projected, 4 * row * projection.n_out, float32)
-                target = pointer_to(scores, row * score_bytes, float32)
-                head.attend(source, n_labels, model.key_width, affinities, target)
-            for row in range(n_rows):
-                source = pointer_to(scores, row * score_bytes, float32)
-                target = pointer_to(out, 4 * (first + row) * n_labels, float32)
-                head.normalise(source, n_labels, model.is_lnf != 0, target)
-        # The last use of `scratch` keeps it allocated for as long as the pointers into it live.
-        return simd.total(fault) == 0 and scratch.size > 0
+    def _run_steps(self, signals: list[Value]) -> Value:
+        """Run the trunk step by step, and return the last layer's spike counts."""
+        code, network, granule = self.code, self.network, self.instructions.granule
+        floats, bytes_ = vector(FLOAT, self.instructions.lanes), vector(I8, granule)
+        widths = [self._padded(width) for width in network.widths]
+        potentials, counts = [self._buffer(4 * w) for w in widths], self._buffer(widths[-1])
+        for width, potential in zip(widths, potentials, strict=True):
+            for at in code.range(0, self.n_rows * (4 * width), 4 * self.instructions.lanes):
+                (potential + at).store(code.constant(START_POTENTIAL, floats))
+        for at in code.range(0, self.n_rows * widths[-1], granule):
+            (counts + at).store(code.constant(0, bytes_))
+        if network.views is None:
+            steady = self._buffer(4 * widths[0])
+            self._layer(network.trunk[0], self._density(0), "currents", signals[0], steady)
 
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return njit(_SIGNATURE, cache=cached, **options)(predict)
-    except (RuntimeError, OSError):
-        # No folder can be written, so this process compiles for itself.
-        return njit(_SIGNATURE, **options)(predict)
+        for step in code.range(0, network.top):
+            if network.views is None:
+                for at in code.range(0, self.n_rows * widths[0], granule):
+                    offsets = range(0, 4 * granule, 4 * self.instructions.lanes)
+                    currents = [(steady + at * 4 + offset).load(floats) for offset in offsets]
+                    fire(self.instructions, currents, potentials[0] + at * 4, signals[1] + at)
+            else:
+                seen = self._view(network.views, signals[0], step)
+                first, density = network.trunk[0], self._density(0)
+                self._layer(first, density, "spikes", seen, signals[1], None, potentials[0], step)
+            for index, layer in enumerate(network.trunk[1:], 1):
+                before, source, target = (signals[index + k] for k in (-1, 0, 1))
+                # A neuron that fires at all does so in few of the steps.
+                density = self._density(index) / 2
+                self._layer(layer, density, "spikes", source, target, before, potentials[index])
+            for at in code.range(0, self.n_rows * widths[-1], granule):
+                (counts + at).store((counts + at).load(bytes_) + (signals[-1] + at).load(bytes_))
+        return counts
 
+    def _view(self, views: np.ndarray, levels: Value, step: Index) -> Value:
+        """Return the levels as `step` sees them."""
+        width, granule = self.encoder.width, self.instructions.granule
+        masks = self.memory.place(self.encoder.arranged(-(views != 0).astype(np.int8)))
+        seen, bytes_ = self._buffer(width), vector(I8, granule)
+        for row in self.code.range(0, self.n_rows * width, width):
+            for at in self.code.range(0, width, granule):
+                mask = (self.constants + masks + step * width + at).load(bytes_)
+                (seen + row + at).store((levels + row + at).load(bytes_) & mask)
+        return seen
 
-def kernel_assembly() -> str:
-    """Return the machine code of the `count` kernel, to see which instructions it uses."""
-    kernel = compiled(False, cached=False)
-    return kernel.inspect_asm(kernel.signatures[0])
+    def _layer(
+        self,
+        layer: IntegerLayer,
+        density: float,
+        gives: Literal["counts", "currents", "spikes"],
+        source: Value,
+        target: Value,
+        before: Value | None = None,
+        potentials: Value | None = None,
+        step: Index = 0,
+    ) -> None:
+        """Place a layer's constants, and call its code. `density` is that of its input."""
+        network = self.network
+        reads_features = layer is (network.projection or network.trunk[0])
+        weight = self.encoder.arranged(layer.weight) if reads_features else layer.weight
+        n_out, n_in = map(self._padded, weight.shape)
+        top = TOP_LEVEL if layer is network.projection else network.top
+        skips = self._skips(density, n_out, reads_features)
+        has_shortcut = layer.shortcut is not None
+        shape = Shape(n_in, n_out, gives, top, has_shortcut, skips, skips and density < _RARE)
+        if shape not in self.functions:
+            self.functions[shape] = write_layer(self.module, self.instructions, shape, self.chunk)
+        self.list_bytes = max(self.list_bytes, skips * Events.size(n_in))
 
+        bias = self.memory.place(padded(layer.bias.astype(np.float32), n_out))
+        constants = self.memory.place(*layer_constants(layer, weight, shape, self.instructions))
+        self.code.run(
+            self.functions[shape],
+            self.constants + constants,
+            self.constants + bias + step * (4 * n_out * (layer.bias.ndim - 1)),
+            source,
+            before or source,
+            target,
+            potentials or target,
+            self.scratch + self.lists,
+            self.n_rows,
+        )
 
-@step_of_kernel
-def _layer(packed: Any, index: int) -> Any:
-    return record_at(packed, _HEADER_BYTES + index * _LAYER_BYTES, LAYER)
+    def _skips(self, density: float, n_out: int, reads_features: bool) -> bool:
+        if self.skip_zeros is not None and not reads_features:
+            return self.skip_zeros and density < 1
+        if not (reads_features or self.network.n_steps):
+            return False
+        return self.instructions.skipping_pays(density, n_out)
 
+    def _density(self, index: int) -> float:
+        """Return the share that is not zero of the input of the trunk's layer `index`."""
+        return 1.0 if index == 0 and self.network.projection else self.densities[index]
 
-@step_of_kernel
-def _room(n_bytes: int) -> int:
-    """Return whole cache lines that hold `n_bytes` and a register written past them."""
-    return (n_bytes // CACHE_LINE + 2) * CACHE_LINE
+    def _guessed_densities(self) -> tuple[float, ...]:
+        # A feature that is mostly zero has its lowest level there.
+        encoding = self.network.encoding
+        inputs = np.mean((encoding.centre != 0) | (encoding.zero != 0))
+        return max(float(inputs), _RARE / 2), *[_USUAL_FIRING] * len(self.network.trunk)
 
+    def _buffer(self, row_bytes: int) -> Value:
+        return self.scratch + self.memory.reserve(self.chunk * row_bytes)
 
-def _digest_of_sources() -> int:
-    package = Path(__file__).parents[3]
-    files = sorted([*package.glob("runtime/engines/event/*.py"), *package.glob("network/*.py")])
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
-    return int.from_bytes(digest[:7])
+    def _padded(self, width: int) -> int:
+        return rounded_up(width, self.instructions.granule)
