@@ -1,0 +1,1 @@
+"""The default model against tuned peers, on real tables that packages ship."""
