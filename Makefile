@@ -27,8 +27,13 @@ test-install: .venv/has-dev
 test-arm: .venv/has-dev
 	tests/arm/run.sh
 
+# An old Python would leave an environment that can never be filled.
+TOO_OLD := import platform, sys; sys.version_info < (3, 11) and print(platform.python_version())
+
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(foreach found,$(shell $(PYTHON) -c '$(TOO_OLD)'),$(error spikeldl needs Python 3.11 or later, \
+	but $(PYTHON) is $(found). Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12))
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 
 .PRECIOUS: .venv/has-%
 .venv/has-%: pyproject.toml | $(BIN)/python

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ def _describe(facts: dict[str, Any]) -> str:
         if steps
         else "not spiking",
         "Input": f"images, seen at {side}×{side} by {facts['backbone']}" if side else features,
+        "Category": _features(facts, facts["categories"]),
+        "Gaps": _features(facts, facts["gaps"]),
         "Output": f"{facts['n_labels']} labels{_some(facts['label_names'])}",
         "Task": facts["task"] + (", with uncertainty" if facts["has_uncertainty"] else ""),
         "Layers": ", ".join(map(str, facts["widths"])),
@@ -42,10 +45,15 @@ def _describe(facts: dict[str, Any]) -> str:
         "File": f"{facts['file_bytes']:,} bytes, {facts['precision']}; its check rows pass",
         "Engines": ", ".join(facts["engines"]),
     }
-    return "\n".join(f"{name:<8} {text}" for name, text in lines.items())
+    return "\n".join(f"{name:<8} {text}" for name, text in lines.items() if text)
 
 
-def _some(names: tuple[str, ...] | None) -> str:
+def _features(facts: dict[str, Any], numbers: Collection[int]) -> str:
+    names = facts["feature_names"] or range(1, facts["n_features"] + 1)
+    return _some([names[number] for number in numbers]).removeprefix(": ")
+
+
+def _some(names: Sequence[str | int] | None) -> str:
     """List the first names, quoted so that control characters cannot reach the terminal."""
     if not names:
         return ""

@@ -21,6 +21,7 @@ COMMANDS = {
     "demo": ("train, export, benchmark and report on built-in data", "train"),
     "train": ("train a spiking model and its MLP baseline", "train"),
     "export": ("write a trained network as an ONNX file", "fast"),
+    "compile": ("turn an ONNX file into a C library and a program", "compile"),
     "predict": ("predict label distributions with an ONNX file", "train"),
     "inspect": ("describe an ONNX file", "fast"),
     "evaluate": ("cross-validate methods on data sets", "train"),

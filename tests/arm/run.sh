@@ -1,7 +1,7 @@
 #!/bin/sh
-# Deploys to emulated Arm CPUs, with the real wheels, and checks both engines there and on an old
-# x86. Needs Debian 12 on x86-64. It installs nothing outside .arm/, so any user can run it.
-# Usage: tests/arm/run.sh [cortex-a72] [cortex-a76] [Haswell]    (all three by default)
+# Runs the compiled products on every emulated CPU. Then deploys to an emulated Pi, with the real
+# wheels, and checks both engines in its Python and on an old x86.
+# Needs Debian 12 on x86-64. It installs nothing outside .arm/, so any user can run it.
 set -eu
 repo=$(cd "$(dirname "$0")/../.." && pwd)
 python=${PYTHON:-$repo/.venv/bin/python}
@@ -45,7 +45,7 @@ END
     chmod +x "$arm_python"
 }
 
-# onnxruntime and LLVM read /proc/cpuinfo, and QEMU 7 would show them the host's.
+# onnxruntime reads /proc/cpuinfo, and QEMU 7 would show it the host's.
 write_cpuinfo() {
     mkdir -p "$work/root/proc"
     for core in $(seq 0 $(($(nproc --all) - 1))); do
@@ -57,15 +57,18 @@ write_cpuinfo() {
 }
 
 # The device is bare and offline, so the host brings the wheels, as it would to a new Pi.
+# Only its Python is emulated, so `deploy` could not try a `stream` there, and ships none.
 check_arm() {
+    echo "== $QEMU_CPU"
     current=$work/device/current
     cat >"$work/pi.toml" <<END
 python = "$arm_python"
 directory = "$work/device"
+event_engine = false
 launcher = ["env", "PIP_NO_INDEX=1"]
 END
     "$python" -m spikeldl deploy "$work/cases/count-float16.onnx" --device "$work/pi.toml"
-    PYTHONPATH=$current/code "$current/environment/bin/python" "$check" "$work/cases" "$@"
+    PYTHONPATH=$current/code "$current/environment/bin/python" "$check" "$work/cases" "$QEMU_CPU"
 }
 
 # Runs share one emulated system, whose CPU they set, so they take turns.
@@ -78,29 +81,20 @@ flock 9
 write_arm_python
 
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-rm -rf "$work/cases"
-PYTHONPATH=$repo/tests "$python" "$repo/tests/arm/make_cases.py" "$work/cases"
+PATH=$work/qemu/usr/bin:$PATH "$python" -m pytest -v -m "" "$repo/tests/arm"
 
-[ $# -gt 0 ] || set -- cortex-a72 cortex-a76 Haswell
-for name in "$@"; do
-    echo "== $name"
-    # A cache for each run, so that every kernel is compiled here and now, for this CPU.
-    export NUMBA_CACHE_DIR="$work/cases/numba-$name" QEMU_CPU="$name"
-    case $name in
-    cortex-a72)
-        write_cpuinfo 0xd08 ""
-        check_arm --has smull --lacks sdot
-        ;;
-    cortex-a76)
-        write_cpuinfo 0xd0b "aes pmull sha1 sha2 atomics fphp asimdhp asimdrdm lrcpc dcpop asimddp"
-        check_arm --has sdot
-        ;;
-    Haswell)
-        # The flags left out are those that QEMU cannot emulate and would warn about.
-        QEMU_CPU=Haswell-noTSX,-pcid,-x2apic,-tsc-deadline,-invpcid \
-            "$work/qemu/usr/bin/qemu-x86_64-static" \
-            "$python" "$check" "$work/cases" --has vpmaddubsw --lacks vpdpbusd --saturates
-        ;;
-    *) echo "Unknown CPU $name. Choose cortex-a72, cortex-a76 or Haswell." >&2 && exit 2 ;;
-    esac
-done
+rm -rf "$work/cases"
+"$python" "$repo/tests/arm_cases.py" "$work/cases" cortex-a72 cortex-a76 x86-64-v3
+
+export QEMU_CPU=cortex-a72
+write_cpuinfo 0xd08 ""
+check_arm
+
+export QEMU_CPU=cortex-a76
+write_cpuinfo 0xd0b "aes pmull sha1 sha2 atomics fphp asimdhp asimdrdm lrcpc dcpop asimddp"
+check_arm
+
+# The flags left out are those that QEMU cannot emulate and would warn about.
+export QEMU_CPU=Haswell-noTSX,-pcid,-x2apic,-tsc-deadline,-invpcid
+echo "== Haswell"
+"$work/qemu/usr/bin/qemu-x86_64-static" "$python" "$check" "$work/cases" x86-64-v3 --saturates

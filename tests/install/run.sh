@@ -23,7 +23,11 @@ for source in wheel git; do
     "$source/bin/python" -c "import spikeldl, sys; assert spikeldl.__file__.startswith(sys.prefix)"
     "$source/bin/spikeldl" demo --out "demo-$source" >"$source.log" 2>&1 || { cat "$source.log"; exit 1; }
     test -s "demo-$source/report.html"
-    echo "The demo runs from the $source install."
+    model=demo-$source/run/snn.onnx rows=demo-$source/digits.csv
+    "$source/bin/spikeldl" compile "$model" --cpu host --out "native-$source"
+    "$source/bin/spikeldl" predict "$model" - --engine event <"$rows" >"$source.csv"
+    "native-$source/stream" <"$rows" | cmp - "$source.csv"
+    echo "The $source install trains, compiles and predicts."
 done
 
 "$host" -m venv --without-pip base
@@ -31,11 +35,10 @@ install base dist/*.whl
 size_mb=$(du -sm base | cut -f1)
 test "$size_mb" -lt 200
 base/bin/spikeldl predict demo-wheel/run/snn.onnx demo-wheel/digits.csv --out base.csv
-wheel/bin/spikeldl predict demo-wheel/run/snn.onnx demo-wheel/digits.csv --engine event --out host.csv
 base/bin/python - <<'PYTHON'
 import numpy as np
 
-base, host = (np.loadtxt(name, delimiter=",", skiprows=1) for name in ("base.csv", "host.csv"))
+base, host = (np.loadtxt(name, delimiter=",", skiprows=1) for name in ("base.csv", "wheel.csv"))
 assert base.shape == (1797, 10)
 np.testing.assert_allclose(base, host, atol=1e-5)
 PYTHON
