@@ -4,6 +4,7 @@ Each takes the truth `D` and the prediction `Q`, both (n, L), and returns the me
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -133,8 +134,13 @@ TASK_METRICS = ("accuracy", "auc", "mae", "epsilon_error")
 HIGHER_IS_BETTER = frozenset({"cosine", "intersection", "spearman", "kendall", "accuracy", "auc"})
 
 
-def score(D: ArrayLike, Q: ArrayLike, schema: Schema | None = None) -> dict[str, float]:
-    """Return the ten metrics by name, and those of the `schema`'s task."""
+def score(
+    D: ArrayLike, Q: ArrayLike, schema: Schema | None = None, recorded: ArrayLike | None = None
+) -> dict[str, float]:
+    """Return the ten metrics by name, and those of the `schema`'s task.
+
+    `recorded` holds the rows' ordered values, where some may lie beyond the labels' range.
+    """
     D, Q = _pair(D, Q)
     scores = {name: metric(D, Q) for name, metric in METRICS.items()}
     if schema and schema.task == "classes":
@@ -142,7 +148,26 @@ def score(D: ArrayLike, Q: ArrayLike, schema: Schema | None = None) -> dict[str,
     if schema and schema.label_values:
         values = schema.label_values
         scores |= {"mae": mae(D, Q, values), "epsilon_error": epsilon_error(D, Q, values)}
+        if recorded is not None:
+            scores["mae"] = float(np.abs(Q @ values - np.asarray(recorded)).mean())
     return scores
+
+
+@dataclass(frozen=True)
+class ByClass:
+    counts: list[int]
+    recalls: list[float | None]  # None for a class with no rows.
+    confusion: list[list[int]]  # A row for each true class, a column for each predicted one.
+
+
+def by_class(D: ArrayLike, Q: ArrayLike) -> ByClass:
+    """Count the rows of each top label, and what each is taken for."""
+    D, Q = _pair(D, Q)
+    n_labels = D.shape[1]
+    pairs = D.argmax(axis=1) * n_labels + Q.argmax(axis=1)
+    confusion = np.bincount(pairs, minlength=n_labels**2).reshape(n_labels, n_labels).tolist()
+    recalls = [row[at] / sum(row) if any(row) else None for at, row in enumerate(confusion)]
+    return ByClass(list(map(sum, confusion)), recalls, confusion)
 
 
 def _pair(D: ArrayLike, Q: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from spikeldl.cli.data_options import add_data_options, load_data
 from spikeldl.data import write_dataset, write_table
+from spikeldl.data.plain import PlainFeatures
 from spikeldl.data.public import locate
 from spikeldl.data.writing import check_output
 from spikeldl.errors import SettingError
@@ -46,7 +47,8 @@ def run(args: argparse.Namespace) -> None:
     labelled = ~np.isnan(dataset.D).all(axis=1)
     Y = to_logical(dataset.D) if args.binarise else from_shares(dataset.D, args.data)
     D = dataset.D.copy()
-    D[labelled] = enhancer.fit_transform(dataset.X[labelled], Y[labelled])
+    X = PlainFeatures.fit(dataset.X, dataset.schema).transform(dataset.X)
+    D[labelled] = enhancer.fit_transform(X[labelled], Y[labelled])
     target = args.out or sys.stdout
     if args.labels_only:
         write_table(target, dataset.schema.label_names, D)

@@ -23,6 +23,7 @@ COMMANDS = {
     "export": ("write a trained network as an ONNX file", "fast"),
     "compile": ("turn an ONNX file into a C library and a program", "compile"),
     "predict": ("predict label distributions with an ONNX file", "train"),
+    "score": ("score an ONNX file on labelled rows", "train"),
     "inspect": ("describe an ONNX file", "fast"),
     "evaluate": ("cross-validate methods on data sets", "train"),
     "enhance": ("turn 0/1 labels into distributions", "train"),

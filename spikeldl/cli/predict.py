@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from spikeldl.cli.data_options import add_file_options, file_options
-from spikeldl.data.columns import model_columns
-from spikeldl.data.inputs import Batch, image_batches, table_batches
+from spikeldl.data.columns import FeatureReader, model_columns
+from spikeldl.data.inputs import BadRow, Batch, image_batches, table_batches
 from spikeldl.data.names import selected_names
 from spikeldl.data.public import locate
 from spikeldl.data.readers import images
 from spikeldl.data.readers.opening import BINARY_SUFFIXES, STANDARD_INPUT, open_table
+from spikeldl.data.readers.records import RecordTable
 from spikeldl.data.writing import check_output, format_columns, format_row, open_output
-from spikeldl.errors import SettingError
+from spikeldl.errors import DataError, SettingError
 from spikeldl.runtime import ENGINES, ModelInfo, Predictor
 from spikeldl.runtime.engines import cpu_engines
 from spikeldl.runtime.images import check_pixels
@@ -40,6 +41,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="FILE", help="CSV file to write (default: standard output)")
     add("--force", action="store_true", help="replace an existing --out file")
     add("--engine", choices=ENGINES, default="auto")
+    add(
+        "--library", type=Path, metavar="PATH", help="run the libmodel.so that `compile` made of it"
+    )
     add("--threads", type=int, default=1, metavar="N", help="cores to use (default: 1)")
     add("--id", metavar="COLUMNS", help="columns to copy to the front of the output")
     add("--answer", action="store_true", help="add the top class, or the expected ordered value")
@@ -48,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    model = PatientPredictor(args.model, args.engine, args.threads)
+    model = PatientPredictor(args.model, args.engine, args.threads, args.library)
     info = model.predictor.info
     if args.uncertainty and not info.has_uncertainty:
         raise SettingError(
@@ -68,12 +72,23 @@ def run(args: argparse.Namespace) -> None:
         open_output(args.out or sys.stdout) as out,
     ):
         # The header waits for the first row, so that a refused input prints nothing.
-        header = format_row([*carried, *_header(info, args)])
-        for X, texts in batches:
-            out.write(header + format_columns([*texts, *_answers(model, X, args)]))
+        answer_names = _header(info, args)
+        header = format_row([*carried, *answer_names])
+        n_rows = n_bad = 0
+        for batch in batches:
+            if isinstance(batch, BadRow):
+                logger.error("%s", batch.message)
+                lines = format_row([*batch.cells, *[None] * len(answer_names)])
+                n_rows, n_bad = n_rows + 1, n_bad + 1
+            else:
+                lines = format_columns([*batch.texts, *_answers(model, batch.X, args)])
+                n_rows += 1 if info.image_side else len(batch.X)
+            out.write(header + lines)
             out.flush()
             header = ""
         out.write(header)
+    if n_bad:
+        raise DataError(f"{n_bad:,} of {n_rows:,} rows got no answer.")
 
 
 class PatientPredictor:
@@ -82,10 +97,18 @@ class PatientPredictor:
     `patience_s` is about what that loading costs, so waiting for it at most doubles the time lost.
     """
 
-    def __init__(self, path: Path, engine: str, threads: int, patience_s: float = 1.0) -> None:
-        self.predictor = Predictor(path, "onnx" if engine == "auto" else engine, threads)
+    def __init__(
+        self,
+        path: Path,
+        engine: str,
+        threads: int,
+        library: Path | None = None,
+        patience_s: float = 1.0,
+    ) -> None:
+        waits = engine == "auto" and library is None
+        self.predictor = Predictor(path, "onnx" if waits else engine, threads, library=library)
         info = self.predictor.info
-        self._may_switch = engine == "auto" and "event" in cpu_engines(info) and not info.image_side
+        self._may_switch = waits and "event" in cpu_engines(info) and not info.image_side
         self._threads, self._patience_s = threads, patience_s
 
     def predict(self, X: np.ndarray) -> np.ndarray:
@@ -115,19 +138,27 @@ def _sources(words: list[str], info: ModelInfo) -> list[Path]:
 @contextmanager
 def _read(
     sources: list[Path], info: ModelInfo, args: argparse.Namespace
-) -> Iterator[tuple[list[str], Iterator[Batch]]]:
+) -> Iterator[tuple[list[str], Iterator[Batch | BadRow]]]:
     """Yield the names of the columns that are carried through, and the batches."""
     if info.image_side:
-        batches = ((check_pixels(X, names[0][0]), names) for X, names in image_batches(sources))
-        yield [args.id or "file"], batches
+        yield [args.id or "file"], image_batches(sources, check_pixels)
         return
     hints = info.schema.feature_names or selected_names(args.id, args.features)
     with open_table(sources[0], file_options(args), hints) as table:
         carried = table.choose(args.id)
         taken = [*carried, *table.choose(args.ignore)]
-        columns = model_columns(table, info.schema, info.n_features, args.features, taken)
+        try:
+            columns = model_columns(table, info.schema, info.n_features, args.features, taken)
+        except DataError:
+            is_bare = not (table.names or taken or args.features)
+            if not (isinstance(table, RecordTable) and table.is_live and is_bare):
+                raise
+            # A stream that is joined in mid-line starts with a row of the wrong width.
+            table.expect(info.n_features)
+            columns = list(range(info.n_features))
+        reader = FeatureReader(table, columns, info.schema)
         names = [title if isinstance(title, str) else "id" for title in map(table.title, carried)]
-        yield names, table_batches(table, columns, carried, info.feature_range)
+        yield names, table_batches(reader, carried, info.feature_range)
 
 
 def _header(info: ModelInfo, args: argparse.Namespace) -> list[str]:

@@ -1,85 +1,27 @@
-"""Decide which columns are features, so that an ID never silently becomes one."""
+"""Find a trained model's features in a table, and read them as the model takes them."""
 
-import logging
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from spikeldl.data.names import Selection, is_id_name, match_columns, name_key, quote_names
-from spikeldl.data.readers.cells import any_number, is_number, is_text
-from spikeldl.data.readers.table import Table
+from spikeldl.data.categories import to_codes
+from spikeldl.data.checks import narrow_features
+from spikeldl.data.names import (
+    Selection,
+    is_id_name,
+    match_columns,
+    name_key,
+    quote_names,
+    shows_order,
+)
+from spikeldl.data.readers.cells import is_text
+from spikeldl.data.readers.table import Block, Table
 from spikeldl.errors import DataError
 from spikeldl.schema import Schema
 
-logger = logging.getLogger(__name__)
-
-_KEEP = "--features names the columns to use."
-
-
-def spare_columns(table: Table, taken: Collection[int]) -> list[int]:
-    """Return the columns that are not `taken`, not IDs, not words, and not a blank margin."""
-    spare: list[int] = []
-    wordy: list[int] = []
-    ids = []
-    for column in sorted(set(range(table.width)) - set(taken)):
-        cells = table.first_cells(column)
-        unnamed = not table.names[column] if table.names else column == table.width - 1
-        if unnamed and not any(map(str.strip, cells)):
-            continue
-        if _is_id(table, column, cells):
-            ids.append(column)
-        elif not any(map(is_number, cells)) and any(map(is_text, cells)):
-            # Text with digits, such as "$12", may be meant as numbers, and is refused when read.
-            (spare if any(map(str.isdigit, "".join(cells))) else wordy).append(column)
-        else:
-            spare.append(column)
-    if ids:
-        logger.info(
-            "%s: left out as an ID: column %s. %s", table.source, _titles(table, ids), _KEEP
-        )
-    if wordy:
-        logger.warning(
-            "%s: left out as text: column %s. To learn from categories, encode them as numbers.",
-            *(table.source, _titles(table, wordy)),
-        )
-    return spare
-
-
-def training_columns(table: Table, features: Selection | None, taken: Collection[int]) -> list[int]:
-    """Return the columns to learn from: `features`, or else all the spare ones."""
-    columns = table.choose(features) if features else spare_columns(table, taken)
-    if twice := sorted(set(columns) & set(taken)):
-        raise DataError(
-            f"Column {_titles(table, twice)} of {table.source} is named as a feature and also as "
-            "a label or as ignored. Give each column one role."
-        )
-    if not columns:
-        raise DataError(f"{table.source} has no columns left to use as features. Check --labels.")
-    if table.names:
-        chosen = [table.names[column] for column in columns]
-        match_columns(chosen, table.names, table.source)  # `predict` must find each by its name.
-    return columns
-
-
-def without_counters(table: Table, columns: list[int], X: np.ndarray) -> list[int]:
-    """Return the positions in `X` to keep. A row counter goes; another likely ID is reported."""
-    head = X[:100]
-    whole = np.flatnonzero((head == np.rint(head)).all(axis=0)) if len(X) >= 10 else ()
-    counters = []
-    for at in whole:
-        if len(set(head[:, at])) < len(head) or len(np.unique(X[:, at])) < len(X):
-            continue
-        subject = table.source, table.title(columns[at])
-        if np.ptp(X[:, at]) == len(X) - 1 and X.shape[1] > 1:
-            counters.append(at)
-            logger.info("%s: left out column %r, which numbers the rows. %s", *subject, _KEEP)
-        elif len(X) >= 30:
-            logger.warning(
-                "%s: column %r is used as a feature, but like an ID it has a different whole "
-                "number in every row. If it is one, leave it out with --ignore.",
-                *subject,
-            )
-    return [at for at in range(X.shape[1]) if at not in counters]
+# The reason of features that have no names and are out of their file's order.
+REORDERED = "numbered in --features, in another order"
 
 
 def model_columns(
@@ -90,34 +32,87 @@ def model_columns(
     taken: Collection[int],
 ) -> list[int]:
     """Return the columns to feed to a trained model, in its order."""
-    if features:
-        columns = table.choose(features)
-    elif table.names and schema.feature_names:
+    wanted, names = schema.feature_names, table.names
+    if wanted and names and not features:
         try:
-            return match_columns(schema.feature_names, table.names, table.source)
+            return match_columns(wanted, names, table.source)
         except DataError as error:
             raise DataError(
                 f"{error} Or give the model's columns in order with --features."
             ) from None
-    else:
-        labels = set(map(name_key, schema.label_names))
-        answers = [at for at, name in enumerate(table.names or ()) if name_key(name) in labels]
-        columns = spare_columns(table, [*taken, *answers])
+    columns = table.choose(features) or _by_position(table, schema, n_features, taken)
     if len(columns) != n_features:
         raise DataError(
             f"{table.source} has {len(columns):,} feature columns, but the model takes "
             f"{n_features:,}. Choose them with --features, or name the others in --id or --ignore."
         )
+    found = [names[column] for column in columns] if names else []
+    if wanted and found:
+        return [columns[at] for at in match_columns(wanted, found, table.source, renamed=True)]
+    if found and not features and not shows_order(found):
+        raise DataError(
+            f"The model was trained without column names, so it cannot check the order of "
+            f"{quote_names(found)} in {table.source}. Give them in the model's order, such as "
+            f"--features '{found[0]}:{found[-1]}', or train with names: fit(X, D, schema)."
+        )
     return columns
 
 
-def _is_id(table: Table, column: int, cells: Sequence[str]) -> bool:
-    if table.names and is_id_name(table.names[column]):
-        # A measurement may be called "index" or "NO" too, but IDs have no fractions.
-        fractional = any((any_number(cell) or 0) % 1 > 0 for cell in cells)
-        return not (fractional and table.names[column])
-    return column == 0 and bool(cells) and sum(map(is_text, set(cells))) == len(cells)
+@dataclass(frozen=True, eq=False)
+class FeatureReader:
+    """Turns blocks of the columns `numeric` and `text` into a model's rows."""
+
+    table: Table
+    columns: Sequence[int]
+    schema: Schema
+
+    @property
+    def numeric(self) -> list[int]:
+        return np.delete(self.columns, self._named).tolist()
+
+    @property
+    def text(self) -> list[int]:
+        return [self.columns[at] for at in self._named]
+
+    @property
+    def _named(self) -> list[int]:
+        return [] if self.table.is_numeric else sorted(self.schema.categories)
+
+    def rows(self, block: Block) -> np.ndarray:
+        """Return checked float32 features. Further columns, after these, are passed over."""
+        named, categories = self._named, self.schema.categories
+        places = self.table.places(block.rows, self.columns)
+        values = block.numbers[:, : len(self.columns) - len(named)]
+        if named:
+            values = np.insert(values, np.array(named) - np.arange(len(named)), 0, axis=1)
+        for at, cells in zip(named, block.texts, strict=False):
+            values[:, at] = to_codes(cells, categories[at], places, at)
+        return narrow_features(values, places, gaps=self.schema.gaps, categories=categories)
 
 
-def _titles(table: Table, columns: Sequence[int]) -> str:
-    return quote_names([table.title(column) for column in columns])
+def _by_position(
+    table: Table, schema: Schema, n_features: int, taken: Collection[int]
+) -> list[int]:
+    filled = table.filled_columns()
+    spare = [column for column in filled if column not in taken]
+    if table.names:
+        known = [one.name for one in schema.columns if one.role not in ("feature", "category")]
+        others = set(map(name_key, ["", *schema.label_names, *known]))
+        names = {column: table.names[column] for column in spare}
+        spare = [at for at in spare if not (name_key(names[at]) in others or is_id_name(names[at]))]
+    elif len(spare) != n_features and (stored := _stored_places(schema, len(filled))):
+        return [filled[at] for at in stored]
+    if len(spare) > n_features and not schema.categories:
+        spare = [at for at in spare if not all(map(is_text, table.first_cells(at)))]
+    return spare
+
+
+def _stored_places(schema: Schema, width: int) -> list[int]:
+    """Return where the features stood in the training file, if `width` is that file's."""
+    for layout in (schema.columns, [one for one in schema.columns if one.role != "label"]):
+        if len(layout) == width and all(one.reason != REORDERED for one in layout):
+            used = {
+                one.name: at for at, one in enumerate(layout) if one.role in ("feature", "category")
+            }
+            return [used[name] for name in schema.feature_names or used]
+    return []

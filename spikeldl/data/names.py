@@ -1,7 +1,6 @@
 """Column names as people type them: matching, choosing, and knowing an ID by its name."""
 
 import difflib
-import fnmatch
 import re
 import unicodedata
 from collections import defaultdict
@@ -14,12 +13,12 @@ from spikeldl.errors import DataError
 Selection = str | Sequence[str]
 
 _ID_NAME = re.compile(
-    r"|unnamed \d+|index level \d+|level 0|#|(.* )?(id|uuid|guid)|id .*|index|idx|no|nr|name"
+    r"unnamed \d+|index level \d+|level 0|(.* )?(id|uuid|guid)|name|file|path|image"
     r"|(row|sample|subject|patient|record|case|item|user|image|img|file) ?"
-    r"(id|name|names|number|no|index|path)|row|sample|subject|file|path|image"
+    r"(id|name|names|number|no|index|path)"
 )
-
-
+# These may number the rows, or be measurements: nitric oxide, an inner diameter, a seat's row.
+_NUMBER_NAME = re.compile(r"#|id .*|index|idx|no|nr|row|sample")
 _UNIT = re.compile(r"(.*?)\s*(?:\(([^()]*)\)|\[([^\[\]]*)\]|\s/\s*(\S+))")
 
 
@@ -62,8 +61,13 @@ def shows_order(names: Sequence[str]) -> bool:
 
 
 def is_id_name(name: str) -> bool:
-    """Tell whether a column so named identifies rows, as do pandas' and R's unnamed ones."""
+    """Tell whether a column so named identifies something, and measures nothing."""
     return _ID_NAME.fullmatch(words(name)) is not None
+
+
+def is_number_name(name: str) -> bool:
+    """Tell whether a column so named is an ID if no value in it repeats."""
+    return _NUMBER_NAME.fullmatch(words(name)) is not None
 
 
 def quote_names(names: Sequence[str | int], most: int = 8) -> str:
@@ -123,11 +127,13 @@ def choose_columns(
     selection: Selection | None, names: Sequence[str] | None, width: int, source: str
 ) -> list[int]:
     """Resolve names, positions counted from 1, ranges ``first:last`` and patterns ``joy_*``."""
-    keys = [name_key(name) for name in names or ()]
-    known = set(keys)
+    if not selection:
+        return []
+    folded = [tidy(name).casefold() for name in names or ()]
+    known = set(folded)
 
     def resolve(item: str) -> list[int]:
-        if name_key(item) not in known or not name_key(item):
+        if tidy(item).casefold() not in known:
             if item.isdecimal() and 1 <= int(item) <= width:
                 return [int(item) - 1]
             if item.count(":") == 1:
@@ -135,8 +141,9 @@ def choose_columns(
                 start = resolve(first)[0] if first else 0
                 stop = resolve(last)[0] if last else width - 1
                 return list(range(min(start, stop), max(start, stop) + 1))
-            pattern = name_key(item)
-            if hits := [at for at, key in enumerate(keys) if fnmatch.fnmatchcase(key, pattern)]:
+            literal = re.escape(tidy(item).casefold())
+            pattern = re.compile(literal.replace(r"\*", ".*").replace(r"\?", "."))
+            if hits := [at for at, name in enumerate(folded) if pattern.fullmatch(name)]:
                 return hits
         if names is None:
             raise DataError(

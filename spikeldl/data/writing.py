@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -13,6 +14,7 @@ import numpy as np
 from spikeldl.data.dataset import Dataset
 from spikeldl.errors import SettingError
 from spikeldl.formats import PathLike, atomic_path
+from spikeldl.schema import Schema
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -45,7 +47,19 @@ def write_dataset(target: PathLike | TextIO, dataset: Dataset) -> None:
     """Write features, then labels, as CSV that reads back exactly."""
     numbered = [f"feature_{number}" for number in range(1, dataset.X.shape[1] + 1)]
     header = [*(dataset.schema.feature_names or numbered), *dataset.schema.label_names]
-    write_table(target, header, np.hstack([dataset.X, dataset.D]))
+    features = with_names(dataset.X, dataset.schema)
+    write_table(target, header, map(chain, features, dataset.D))
+
+
+def with_names(X: np.ndarray, schema: Schema) -> np.ndarray:
+    """Return features as a file holds them: each category's code gives way to its name."""
+    if not schema.categories:
+        return X
+    cells = X.astype(str).astype(object)  # As text, a float32 keeps its short form.
+    cells[np.isnan(X)] = None
+    for at, names in schema.categories.items():
+        cells[:, at] = np.array([*names, None])[np.nan_to_num(X[:, at], nan=-1).astype(int)]
+    return cells
 
 
 @contextmanager

@@ -14,10 +14,10 @@ from spikeldl.benchmarks.accuracy import sweep
 from spikeldl.benchmarks.accuracy.contenders import Hiding, make_contender
 from spikeldl.benchmarks.accuracy.experiments import EXPERIMENTS
 from spikeldl.benchmarks.accuracy.folds import Splits, hide_labels
-from spikeldl.benchmarks.accuracy.store import read_fold
+from spikeldl.benchmarks.accuracy.store import read_fold, source_digest
 from spikeldl.benchmarks.accuracy.summary import choose_rivals, summarise
 from spikeldl.benchmarks.accuracy.sweep import evaluate
-from spikeldl.data import load_dataset
+from spikeldl.data import Dataset, load_dataset
 from spikeldl.data.public import CHECKSUMS
 from spikeldl.errors import DataError, SettingError
 from spikeldl.schema import Schema
@@ -60,6 +60,63 @@ def test_the_snn_is_scored_through_its_file_under_the_chosen_schedule():
     # The file stores the head's weights more coarsely than the estimator holds them.
     assert count[0] == pytest.approx(-model.score(TOY.X[test], TOY.D[test]), rel=1e-3)
     assert len({count[0], stepwise[0], ann[0]}) == 3
+
+
+def test_groups_are_held_out_whole_and_few_groups_make_few_folds():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(40), 5)
+    X = rng.normal(size=(40, 4))[groups] + rng.normal(size=(200, 4)) / 100
+    D = rng.dirichlet(np.ones(3), 40)[groups]
+    copies = Dataset("copies", X.astype("f4"), D.astype("f4"), Schema.unnamed(3))
+    mean, nearest = np.mean(kl_folds("mean", "aa-knn:n_neighbors=1", data=copies), axis=1)
+    assert nearest < mean / 2
+    grouped = replace(copies, groups=groups)
+    mean, nearest = np.mean(kl_folds("mean", "aa-knn:n_neighbors=1", data=grouped), axis=1)
+    assert nearest > mean
+    assert len(kl_folds("mean", data=replace(copies, groups=groups % 4), splits=Splits())[0]) == 4
+
+
+def test_a_fold_in_time_is_a_stretch_and_its_method_gets_the_times():
+    seen = []
+
+    class Spy(AAkNN):
+        def fit(self, X, D, times):
+            seen.append(times)
+            return super().fit(X, D)
+
+    n_rows = len(TOY.X)
+    D = np.tile(np.float32([[0.2, 0.8], [0.6, 0.4]]), (n_rows // 2, 1))
+    timed = Dataset("timed", TOY.X, D, Schema.unnamed(2), times=np.arange(n_rows) * 1.0)
+    kl_folds(replace(make_contender("aa-knn"), estimator=Spy()), data=timed, splits=Splits(2))
+    np.testing.assert_array_equal(np.concatenate(seen[::-1]), timed.times)
+
+
+def test_comparison_methods_get_categories_and_gaps_as_numbers():
+    codes = np.arange(90) % 3
+    X = np.float32([codes, np.where(np.arange(90) % 7, 1, np.nan)]).T
+    schema = Schema(("a", "b"), categories={0: ("x", "y", "z")}, gaps=(1,))
+    D = np.float32([[0.9, 0.1], [0.2, 0.8], [0.9, 0.1]])[codes]
+    assert max(kl_folds("aa-knn:n_neighbors=1", data=Dataset("mixed", X, D, schema))[0]) < 0.01
+
+
+def test_groups_and_times_are_part_of_what_a_kept_fold_depends_on(tmp_path, fitted):
+    keys = np.arange(len(TOY.X)) // 5
+    for data in (
+        TOY,
+        replace(TOY, groups=keys),
+        replace(TOY, times=keys),
+        replace(TOY, times=keys),
+    ):
+        kl_folds("mean", data=data, cache=tmp_path)
+    assert len(fitted) == 9
+
+
+def test_source_counts_wherever_it_is_moved_unless_it_is_known_to_have_no_effect(tmp_path):
+    digests = [source_digest(tmp_path)]
+    for name in ("cli/main.py", "new/place/loss.py", "client.py"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("x = 1")
+        digests.append(source_digest(tmp_path))
+    assert (digests[0] == digests[1], len(set(digests))) == (True, 3)
 
 
 def test_enhancers_are_scored_by_recovery_once_for_each_repeat():

@@ -93,7 +93,7 @@ def test_sparse_matrices_are_read(tmp_path, save):
         ({"features": X, "truth": D}, "no array named 'labels'; it holds 'features', 'truth'"),
         ({"features": X.T, "labels": D}, "transposing"),
         ({"features": X * 1j, "labels": D}, "real numbers"),
-        ({"features": np.where(X == 4, np.nan, X), "labels": D}, "row 4, column 1"),
+        ({"features": np.where(X == 4, np.inf, X), "labels": D}, "row 4, column 1"),
         ({"features": X.astype(object), "labels": D}, "pickled"),
         ({"features": X, "labels": D, "label_names": ["one"]}, "1 label_names for 2 columns"),
     ],

@@ -74,8 +74,8 @@ def load(tmp_path):
 
     def load_text(text, labels="pet", **options):
         (tmp_path / "labels.csv").write_text(text)
-        paths, D, _ = load_image_labels(folder, tmp_path / "labels.csv", labels, **options)
-        return [path.relative_to(folder).as_posix() for path in paths], D.tolist()
+        found = load_image_labels(folder, tmp_path / "labels.csv", labels, **options)
+        return [path.relative_to(folder).as_posix() for path in found.paths], found.D.tolist()
 
     return load_text
 

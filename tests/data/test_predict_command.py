@@ -39,8 +39,8 @@ def models(tmp_path_factory):
         "named": NETWORK.schema,
         "unnamed": Schema(LABELS),
         "spectra": Schema(LABELS, ("400", "450", "500")),
-        "classes": Schema(LABELS, task="classes"),
-        "ordered": Schema(("10", "20", "40"), task="ordered", label_values=(10, 20, 40)),
+        "classes": Schema(LABELS, NAMES, "classes"),
+        "ordered": Schema(("10", "20", "40"), NAMES, "ordered", (10, 20, 40)),
     }
     for name, schema in schemas.items():
         network = replace(NETWORK, schema=schema)
@@ -106,8 +106,21 @@ def test_arrays_and_bare_numbers_go_by_position(predict):
 
 
 def test_a_model_without_names_passes_over_ids_and_its_own_labels(predict):
-    FRAME.assign(joy=0.5).to_csv("in.csv")
+    FRAME.set_axis(["x1", "x2", "x10"], axis=1).assign(joy=0.5).to_csv("in.csv")
     assert_expected(predict("in.csv", model="unnamed"))
+
+
+@pytest.mark.parametrize("names", [NAMES, ("x2", "x1", "x3")])
+def test_a_model_without_names_asks_about_a_header_that_it_cannot_check(predict, names):
+    FRAME.set_axis(names, axis=1).to_csv("in.csv", index=False)
+    assert "--features" in predict("in.csv", model="unnamed", fails=True)
+    assert_expected(predict("in.csv", "--features", "1:3", model="unnamed"))
+
+
+@pytest.mark.parametrize("first", ["heart_rate", "pulse"])
+def test_the_models_own_names_count_in_the_features_option_too(predict, first):
+    FRAME.set_axis([first, *NAMES[1:]], axis=1).to_csv("in.csv", index=False)
+    assert_expected(predict("in.csv", "--features", f"steps,{first},skin_temp"))
 
 
 def test_an_id_does_not_stand_in_for_a_missing_feature(predict):

@@ -59,7 +59,7 @@ def test_any_dialect_reads_back_however_it_arrives(
 
     table = DelimitedTable(stream, "stream", FileOptions(), ())
     block = table.read(table.choose(names[::-1]), [0][:front])
-    np.testing.assert_allclose(block.numbers, X[:, ::-1], rtol=1e-13)  # 14 digits are read.
+    np.testing.assert_array_equal(block.numbers, X[:, ::-1])
     assert block.texts == [[cell.strip() for cell in (ids or [])[: len(X)]]][:front]
 
 
@@ -75,7 +75,7 @@ def test_every_binary_format_reads_back(tmp_path_factory, X, suffix):
     np.testing.assert_allclose(found, X, rtol=1e-15)  # A workbook keeps 16 digits.
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::spikeldl.data.DataWarning")
 @settings(max_examples=400)
 @given(
     st.lists(st.tuples(st.integers(0, 45), st.text('01.,;"\n\t #%-xe', max_size=3)), max_size=6),
@@ -89,7 +89,7 @@ def test_damaged_text_gives_a_result_or_a_message(tmp_path_factory, edits, label
     path.write_text("".join(text))
     with suppress(SpikeLDLError):
         dataset = load_dataset(path, labels)
-        assert np.isfinite(dataset.X).all()
+        assert np.isfinite(np.delete(dataset.X, dataset.schema.gaps, axis=1)).all()
         assert (np.nansum(dataset.D, axis=1) < 1.0001).all()
 
 

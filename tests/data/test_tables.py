@@ -6,7 +6,10 @@ import pandas as pd
 import pytest
 
 from spikeldl.data import FileOptions, load_dataset
+from spikeldl.data.readers.opening import text_table
 from spikeldl.errors import DataError, SettingError
+
+pytestmark = pytest.mark.filterwarnings("ignore::spikeldl.data.DataWarning")
 
 X = np.array([[1234.5, -2], [0.25, 7], [3, 0.001]], np.float32)
 D = np.array([[0.25, 0.75], [1, 0], [0.5, 0.5]], np.float32)
@@ -59,7 +62,7 @@ FORMS = {
     "thousands with a comma": CLEAN.replace("1234.5", '"1,234.5"'),
     "thousands with a space": EUROPEAN.replace("1234", "1\xa0234"),
     "typographic minus": CLEAN.replace("-", "−"),
-    "per cent signs": CLEAN.replace("0.25,0.75", "25%,75 %"),
+    "per cent signs": HEADER + "1234.5,-2,25%,75 %\n0.25,7,100%,0\n3,0.001,50%,50%\n",
     "true and false": CLEAN.replace("7,1,0", "7,TRUE,FALSE"),
     "byte-order mark": "\ufeff" + CLEAN,
     "windows line ends": CLEAN.replace("\n", "\r\n"),
@@ -75,7 +78,8 @@ FORMS = {
     "separator after the data": HEADER + each_line(lambda line: line + ",", BODY),
     "separator after the header": HEADER.replace("\n", ",\n") + BODY,
     "pandas index": with_first_column(",", "0,", "1,", "2,"),
-    "row names of R": with_first_column("", '"1",', '"2",', '"3",'),
+    "row names of R": with_first_column("", '"51",', '"7",', '"53",'),
+    "semicolon after every row": HEADER + each_line(lambda line: line + ";", BODY),
     "numeric ID": with_first_column("PatientID,", "17,", "4,", "90,"),
     "text ID": with_first_column("who,", "a1,", '"b,\n2",', "c3,"),
     "remarks": with_first_column("note,", "fine,", ",", "fine,"),
@@ -90,16 +94,16 @@ def test_a_saved_form_gives_the_clean_result(load, form):
 @pytest.mark.parametrize(
     ("form", "note"),
     [
-        ("numeric ID", "as an ID: column 'PatientID'"),
-        ("text ID", "as an ID: column 'who'"),
-        ("remarks", "as text: column 'note'"),
+        ("numeric ID", "left out column 'PatientID' (an ID)"),
+        ("text ID", "left out column 'who' (an ID)"),
+        ("remarks", "left out column 'note' (remarks)"),
         ("empty rows", "skipped 12 empty rows"),
         ("title", "starts in row 3"),
     ],
 )
-def test_whatever_is_left_out_is_reported(load, caplog, form, note):
+def test_whatever_is_left_out_is_reported(load, caplog, recwarn, form, note):
     load(FORMS[form])
-    assert note in caplog.text
+    assert note in caplog.text + "".join(str(warning.message) for warning in recwarn)
 
 
 @pytest.mark.parametrize("above", ["", "# made, by hand\n", "A title\n"])
@@ -140,8 +144,18 @@ def test_another_encoding_is_named_and_then_read(load, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.replace(",7,", ",,"), "row 3, column 'tilt': the value is missing"),
-        (CLEAN.replace(",7,", ",N/A,"), "row 3, column 'tilt': the value is missing"),
+        (CLEAN.replace(",7,", ",7%,"), "row 3, column 'tilt': '7%' has a per cent sign"),
+        (CLEAN.replace(",-2,", ",-2%,"), "row 3, column 'tilt': '7' has no per cent sign"),
+        (HEADER + "1,2,0,1,0\n2,2,5,1,0\n3,2,5,1,0\n", "row 2 .* has 5 cells"),
+        (HEADER + '1,",1,0\n2,5,1,0\n3,",1,0\n', "rows 2 and 4 each have a lone quotation mark"),
+        (
+            CLEAN.replace("1234.5", "$12")
+            .replace("\n0.25", "\n$3")
+            .replace("\n3", "\n$3.5")
+            .replace("size,tilt", "n,size,tilt")
+            .replace("\n$", "\n1,$"),
+            "'\\$12' is not a number",
+        ),
         (CLEAN.replace(",7,", ",inf,"), "row 3, column 'tilt': the value is infinite"),
         (CLEAN.replace(",7,", ",1e60,"), "row 3, column 'tilt'.*too large"),
         (CLEAN.replace(",7,", ",#DIV/0!,"), "row 3, column 'tilt': '#DIV/0!' is not a number"),
@@ -164,7 +178,9 @@ def test_a_fault_is_named_with_its_place(load, text, message):
         load(text)
 
 
-@pytest.mark.parametrize("labels", ["JOY, Fear", "3,4", "joy:fear", "3:", "[jf]*", ["joy", "fear"]])
+@pytest.mark.parametrize(
+    "labels", ["JOY, Fear", "3,4", "joy:fear", "3:", "j*,F?ar", ["joy", "fear"]]
+)
 def test_columns_are_chosen_by_name_position_range_or_pattern(load, labels):
     assert_clean(load(CLEAN, labels))
 
@@ -179,11 +195,44 @@ def test_a_label_cannot_also_be_a_feature(load):
         load(CLEAN, features="size,joy")
 
 
-def test_a_row_counter_is_left_out_unless_it_is_asked_for(load, caplog):
-    text = "t,size,joy,fear\n" + "".join(f"{(7 * n) % 40},{n / 8},1,0\n" for n in range(40))
-    assert load(text).schema.feature_names == ("size",)
-    assert "'t', which numbers the rows" in caplog.text
-    assert load(text, features="t,size").schema.feature_names == ("t", "size")
+def test_patterns_and_ranges_are_literal(load):
+    assert load("year,y_a,Y_b\n1991,1,0\n2013,0,1\n", "y_*").schema.label_names == ("y_a", "Y_b")
+    assert load("x,a [1],a 1,a [2]\n5,1,7,0\n6,0,8,1\n", "a [*]").X.shape == (2, 2)
+    numbered = load("x,13,1,2,3\n5,6,1,0,0\n7,8,0,1,0\n", "1:3", file_options=FileOptions(True))
+    assert numbered.schema.label_names == ("1", "2", "3")
+
+
+@pytest.mark.parametrize("rows", ["4.234\t1\t0\n2,5\t0\t1\n", "2,5\t0\t1\n4.234\t1\t0\n"])
+def test_a_neighbour_never_changes_what_a_cell_means(load, rows):
+    assert np.float32(4.234) == load("size\tjoy\tfear\n4.234\t1\t0\n").X
+    with pytest.raises(DataError, match="decimal mark"):
+        load("size\tjoy\tfear\n" + rows)
+    assert 4234 in load("size\tjoy\tfear\n" + rows, file_options=FileOptions(decimal=",")).X
+
+
+def test_a_per_cent_sign_far_below_plain_numbers_is_refused(load):
+    with pytest.raises(DataError, match="row 50002, column 'tilt'"):
+        load(HEADER + "1.5,80,1,0\n" * 50_000 + "1,80%,1,0\n")
+
+
+def test_a_number_is_read_exactly():
+    cells = ["0.12345678901234567", "123456789012345678", "1.0000000596046448"]
+    table = text_table("a,b,c\n" + ",".join(cells) + "\n", "text")
+    assert table.read([0, 1, 2]).numbers.tolist() == [list(map(float, cells))]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1234.5,-2,0.25,0.75\n% A remark\n0.25,7,1,0\n3,0.001,0.5,0.5",
+        "{0 1234.5,1 -2,2 0.25,3 0.75}\n{0 0.25,1 7,2 1}\n{0 3,1 0.001,2 0.5,3 0.5}",
+    ],
+    ids=["dense", "sparse"],
+)
+def test_arff_gives_the_clean_result(tmp_path, rows):
+    head = "".join(f"@ATTRIBUTE '{name}' numeric\n" for name in FRAME)
+    (tmp_path / "a.arff").write_text(f"% size, tilt, and so on\n@relation a\n{head}@data\n{rows}\n")
+    assert_clean(load_dataset(tmp_path / "a.arff", "joy,fear"))
 
 
 def test_a_feature_that_looks_like_an_id_is_reported(load, caplog):
@@ -248,8 +297,15 @@ def test_a_workbook_with_a_cover_a_title_and_a_margin(tmp_path):
 def test_parquet_nulls_are_missing_values(tmp_path):
     path = tmp_path / "data.parquet"
     FRAME.assign(tilt=pd.array([1, None, 3], "Int64")).to_parquet(path)
-    with pytest.raises(DataError, match="row 2, column 'tilt': the value is missing"):
-        load_dataset(path, "joy,fear")
+    np.testing.assert_array_equal(load_dataset(path, "joy,fear").X[:, 1], [1, np.nan, 3])
+
+
+def test_a_stray_cell_far_from_the_table_is_refused_before_the_sheet_is_loaded(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        FRAME.to_excel(book, index=False)
+        book.sheets["Sheet1"]["BZ900000"] = "x"
+    with pytest.raises(DataError, match=r"column BZ and row 900,000.*stray"):
+        load_dataset(tmp_path / "a.xlsx", "joy,fear")
 
 
 def test_npy_is_a_table_with_or_without_names(tmp_path):

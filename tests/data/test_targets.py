@@ -4,7 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spikeldl.data import check_distributions, check_features, load_dataset, make_labels
+from spikeldl.data import (
+    DataWarning,
+    check_distributions,
+    check_features,
+    load_dataset,
+    make_labels,
+)
 from spikeldl.errors import DataError, SettingError
 
 NAN = np.nan
@@ -16,12 +22,22 @@ NAN = np.nan
         ([[0.33, 0.33, 0.33], [0.5, 0.5, 0]], [[1 / 3] * 3, [0.5, 0.5, 0]]),
         ([[25, 75], [49.5, 49.5]], [[0.25, 0.75], [0.5, 0.5]]),
         ([[1, 3], [10, 0]], [[0.25, 0.75], [1, 0]]),
+        ([[24, 72], [52, 52]], [[0.25, 0.75], [0.5, 0.5]]),
         ([[1, 3], [NAN, NAN]], [[0.25, 0.75], [NAN, NAN]]),
         ([[0.2, NAN, 0.3], [NAN] * 3, [0, 1, 0]], [[0.2, NAN, 0.3], [NAN] * 3, [0, 1, 0]]),
         ([[20, NAN, 30], [10, 10, 80]], [[0.2, NAN, 0.3], [0.1, 0.1, 0.8]]),
         ([[-1e-17, 1], [0.5, 0.5]], [[0, 1], [0.5, 0.5]]),
     ],
-    ids=["rounded", "percent", "counts", "unlabelled", "incomplete", "part percent", "speck"],
+    ids=[
+        "rounded",
+        "percent",
+        "counts",
+        "about 100",
+        "unlabelled",
+        "incomplete",
+        "part percent",
+        "speck",
+    ],
 )
 def test_rows_become_distributions(y, expected):
     D, schema = make_labels(y)
@@ -45,6 +61,10 @@ def test_hundreds_of_truncated_labels_are_rescaled():
         ([[3, 1, 2], [4, NAN, 1]], "row 1, column 1.*count is missing"),
         ([[NAN, NAN]], "Every label"),
         ([1, 2, 3], "--label-kind classes or --label-kind ordered"),
+        ([250.01, 401.9, 428.0] * 3, "3 numbers that repeat may be classes"),
+        (["EU", "NA", "APAC"], "--na class or --na missing"),
+        ([*np.linspace(18.1, 80, 30), 999], "row 30.*999 lies far from the other values"),
+        ([-9999, -9998, *np.linspace(18.1, 80, 30)], "row 0.*-9999 lies far"),
         (["a", "a"], "nothing to learn"),
         (["1.5", "2.5", "3.5", "4x"], "row 3.*'4x' is not a number"),
     ],
@@ -52,6 +72,19 @@ def test_hundreds_of_truncated_labels_are_rescaled():
 def test_wrong_labels_are_named(y, message):
     with pytest.raises(DataError, match=message):
         make_labels(y)
+
+
+def test_each_question_has_an_answer():
+    assert make_labels(["EU", "NA", "APAC"], na="class")[1].label_names == ("APAC", "EU", "NA")
+    assert np.isnan(make_labels(["EU", "NA", "APAC"], na="missing")[0][1]).all()
+    assert make_labels([*np.linspace(18.1, 80, 30), 999], bins=50)[1].label_values[-1] == 999
+    assert make_labels([1.5, 2, 4.5] * 3)[1].task == "ordered"
+
+
+def test_a_row_without_votes_is_unlabelled():
+    with pytest.warns(DataWarning, match="row 1.* has no votes"):
+        D, _ = make_labels([[1, 3], [0, 0]])
+    np.testing.assert_array_equal(D, [[0.25, 0.75], [NAN, NAN]])
 
 
 def test_scores_are_divided_by_their_sum_on_request():

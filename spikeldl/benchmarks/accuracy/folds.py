@@ -7,17 +7,19 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import KFold
+from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 from spikeldl import metrics
 from spikeldl.benchmarks.accuracy.contenders import EXPORTED, Hiding, MethodSpec
 from spikeldl.data import Dataset
+from spikeldl.data.plain import PlainFeatures
+from spikeldl.data.splits import assign_folds
 from spikeldl.errors import DataError, SettingError, SpikeLDLError
 from spikeldl.train.methods.logical import to_logical
 
@@ -30,7 +32,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class Splits:
-    """Repeat r uses `KFold(n_folds, shuffle=True, random_state=seed + r)`."""
+    """Repeat r has the seed `seed + r`. See `fold_numbers`."""
 
     n_folds: int = 10
     first: int | None = None  # Run only this many folds of each repeat.
@@ -65,11 +67,24 @@ def plan_folds(dataset: Dataset, contender: MethodSpec, splits: Splits) -> list[
         raise DataError(
             f"{dataset.name} has {len(dataset.X)} rows, too few for {n_folds} folds. Lower --folds."
         )
-    return [
-        Fold(dataset, contender, n_folds, index, splits.seed + repeat)
-        for repeat in range(splits.n_repeats)
-        for index in range(first or n_folds)
-    ]
+    folds = []
+    for seed in range(splits.seed, splits.seed + splits.n_repeats):
+        n_made = 1 if contender.enhances else fold_numbers(dataset, n_folds, seed).max() + 1
+        indices = range(min(first or n_folds, n_made))
+        folds += [Fold(dataset, contender, n_folds, index, seed) for index in indices]
+    return folds
+
+
+def fold_numbers(dataset: Dataset, n_folds: int, seed: int) -> np.ndarray:
+    """Return each row's fold: by whole groups, by stretches of time, or else as the papers do."""
+    if dataset.groups is not None or dataset.times is not None:
+        return assign_folds(dataset.D, n_folds, dataset.groups, dataset.times, seed)
+    numbers = np.empty(len(dataset.X), np.int64)
+    for number, (_, test) in enumerate(
+        KFold(n_folds, shuffle=True, random_state=seed).split(numbers)
+    ):
+        numbers[test] = number
+    return numbers
 
 
 def score_fold(fold: Fold) -> tuple[Scores, float]:
@@ -93,7 +108,7 @@ def score_fold(fold: Fold) -> tuple[Scores, float]:
 def hide_labels(
     X: np.ndarray, D: np.ndarray, hiding: Hiding, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return training rows with the chosen shares of their labels set to NaN."""
+    """Return training rows, or their numbers, with the chosen shares of their labels set to NaN."""
     rng, D = np.random.default_rng(seed), D.copy()
     D[rng.permutation(len(D))[: round(hiding.missing_rows * len(D))]] = np.nan
     if hiding.missing_cells:
@@ -103,16 +118,24 @@ def hide_labels(
 
 
 def _cross_validate(fold: Fold, estimator: BaseEstimator) -> tuple[np.ndarray, np.ndarray, float]:
-    X, D, contender = fold.dataset.X, fold.dataset.D, fold.contender
-    splitter = KFold(fold.n_folds, shuffle=True, random_state=fold.seed)
-    training, test = next(islice(splitter.split(X), fold.index, None))
-    test = test[~np.isnan(D[test]).any(axis=1)]
+    dataset, contender = fold.dataset, fold.contender
+    X, D = dataset.X, dataset.D
+    held_out = fold_numbers(dataset, fold.n_folds, fold.seed) == fold.index
+    training, test = np.flatnonzero(~held_out), np.flatnonzero(held_out & ~np.isnan(D).any(axis=1))
     if not len(test):
         raise DataError(f"fold {fold.index + 1} has no row with every label. Lower --folds.")
-    seen = hide_labels(X[training], D[training], contender.hiding, fold.seed + fold.index)
-    exported = contender.name in EXPORTED
+    training, seen = hide_labels(training, D[training], contender.hiding, fold.seed + fold.index)
+    known: dict[str, object] = {
+        name: values[training]
+        for name, values in (("groups", dataset.groups), ("times", dataset.times))
+        if values is not None and has_fit_parameter(estimator, name)
+    }
+    if exported := contender.name in EXPORTED:
+        known["schema"] = dataset.schema
+    else:
+        X = PlainFeatures.fit(X[training], dataset.schema).transform(X)
     start = time.process_time()
-    estimator.fit(*seen, **({"schema": fold.dataset.schema} if exported else {}))
+    estimator.fit(X[training], seen, **known)
     fit_cpu_s = time.process_time() - start
     Q = _through_file(contender, estimator, X[test]) if exported else estimator.predict(X[test])
     return D[test], Q, fit_cpu_s
@@ -121,6 +144,7 @@ def _cross_validate(fold: Fold, estimator: BaseEstimator) -> tuple[np.ndarray, n
 def _recover(fold: Fold, estimator: BaseEstimator) -> tuple[np.ndarray, np.ndarray, float]:
     complete = ~np.isnan(fold.dataset.D).any(axis=1)
     X, D = fold.dataset.X[complete], fold.dataset.D[complete]
+    X = PlainFeatures.fit(X, fold.dataset.schema).transform(X)
     start = time.process_time()
     recovered = estimator.fit_transform(X, to_logical(D))
     return D, recovered, time.process_time() - start

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import math
+import os
 from dataclasses import astuple
 from functools import cache
 from importlib.metadata import version
@@ -20,8 +21,12 @@ from spikeldl.formats import PathLike, read_json, write_json
 
 logger = logging.getLogger(__name__)
 
-_SOURCES = ("metrics.py", "benchmarks/accuracy/folds.py", "train", "network", "export")
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "torch", "spikingjelly", "onnxruntime")
+# All other source is in the digest, so a file that is added or moved cannot slip out of it.
+_WITHOUT_EFFECT = ("cli", "devices", "native", "benchmarks/measure", "benchmarks/report")
+_LIBRARIES = (
+    *("numpy", "scipy", "scikit-learn"),
+    *("torch", "torch-geometric", "spikingjelly", "onnx", "onnxruntime"),
+)
 
 
 def read_fold(path: PathLike) -> tuple[Scores, float]:
@@ -83,22 +88,33 @@ class FoldStore:
         return self.folder / f"{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}.json"
 
 
+def source_digest(package: Path) -> str:
+    """Cover the source itself: an edited checkout keeps its version number."""
+    digest = hashlib.sha256()
+    for path in sorted(package.rglob("*.py")):
+        name = path.relative_to(package)
+        if not any(map(name.is_relative_to, _WITHOUT_EFFECT)):
+            digest.update(f"{name.as_posix()}\0".encode() + path.read_bytes())
+    return digest.hexdigest()
+
+
 def _estimator_digest(estimator: BaseEstimator) -> str:
-    return repr({name: joblib.hash(value) for name, value in estimator.get_params().items()})
+    """Cover each setting, and the content of a file that one names, such as a teacher's."""
+    digests = {}
+    for name, value in estimator.get_params().items():
+        names_file = isinstance(value, str | os.PathLike) and Path(value).is_file()
+        digests[name] = joblib.hash(Path(value).read_bytes() if names_file else value)
+    return repr(digests)
 
 
 def _data_digest(dataset: Dataset) -> str:
-    digest = hashlib.sha256(repr((dataset.schema, dataset.X.shape, dataset.X.dtype)).encode())
-    for array in (dataset.X, dataset.D):
-        digest.update(np.ascontiguousarray(array).data)
+    digest = hashlib.sha256(repr(dataset.schema).encode())
+    for array in (dataset.X, dataset.D, dataset.groups, dataset.times):
+        digest.update(repr(None if array is None else (array.shape, array.dtype)).encode())
+        digest.update(b"" if array is None else np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 
 @cache
 def _code_digest() -> str:
-    """Cover the source itself: an edited checkout keeps its version number."""
-    digest = hashlib.sha256(repr([version(library) for library in _LIBRARIES]).encode())
-    for source in (Path(spikeldl.__file__).parent / name for name in _SOURCES):
-        for path in sorted(source.rglob("*.py")) if source.is_dir() else [source]:
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+    return repr([source_digest(Path(spikeldl.__file__).parent), *map(version, _LIBRARIES)])

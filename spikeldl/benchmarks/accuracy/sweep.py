@@ -94,6 +94,11 @@ def _check_sweep(
     if n_jobs is not None and n_jobs < 1:
         raise SettingError(f"--jobs is {n_jobs}. Give 1 or more.")
     for dataset in datasets:
+        if dataset.groups is not None:
+            n_groups = len(np.unique(dataset.groups))
+            logger.info("%s: each of its %d groups is held out whole.", dataset.name, n_groups)
+        elif dataset.times is not None:
+            logger.info("%s: each fold holds out stretches of time.", dataset.name)
         if n_partial := int(np.isnan(dataset.D).any(axis=1).sum()):
             logger.info("%s: %d rows lack labels and are not scored.", dataset.name, n_partial)
 

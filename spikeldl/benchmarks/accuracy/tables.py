@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -11,6 +10,7 @@ from statistics import fmean
 from tabulate import tabulate
 
 from spikeldl.benchmarks.accuracy.summary import SIGNIFICANCE, Result, Statistic
+from spikeldl.benchmarks.markup import escape_latex, escape_markdown, one_line
 from spikeldl.data import write_table
 from spikeldl.metrics import HIGHER_IS_BETTER, METRICS
 
@@ -23,20 +23,6 @@ _LEGEND = (
     "Mean ± std over folds (rank). A + or - means better or worse than the method under "
     f"'against', by a paired t-test at {SIGNIFICANCE}."
 )
-_LATEX = {
-    **{char: "\\" + char for char in "&%$#_{}"},
-    # Braces keep a row's first character from being read as an argument of the \\ before it.
-    **{char: "{" + char + "}" for char in "[]*"},
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-    "↑": r"$\uparrow$",
-    "↓": r"$\downarrow$",
-}
 
 
 def render(results: Sequence[Result], form: str, metrics: Sequence[str] | None = None) -> str:
@@ -54,7 +40,7 @@ def render(results: Sequence[Result], form: str, metrics: Sequence[str] | None =
         tables.append(_mean_ranks(results, names))
     blocks = []
     for table in tables:
-        header, *rows = [[escape(_printable(cell)) for cell in row] for row in table]
+        header, *rows = [[escape(cell) for cell in row] for row in table]
         blocks.append(tabulate(rows, header, style, disable_numparse=True))
     if any(result.against for result in results):
         blocks.append(comment + _LEGEND)
@@ -105,22 +91,9 @@ def _csv(results: Sequence[Result], names: Sequence[str]) -> str:
     return stream.getvalue()
 
 
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in text)
-
-
-def _markdown(text: str) -> str:
-    # An underscore inside a word is no emphasis, and needs no backslash.
-    return re.sub(r"[\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", text)
-
-
-def _latex(text: str) -> str:
-    return text.translate(str.maketrans(_LATEX))
-
-
 # form: (tabulate's style, how to escape a cell, how to start the legend)
 _STYLES: dict[str, tuple[str, Callable[[str], str], str]] = {
-    "text": ("simple", str, ""),
-    "markdown": ("github", _markdown, ""),
-    "latex": ("latex_raw", _latex, "% "),
+    "text": ("simple", one_line, ""),
+    "markdown": ("github", escape_markdown, ""),
+    "latex": ("latex_raw", escape_latex, "% "),
 }

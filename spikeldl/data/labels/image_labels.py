@@ -2,13 +2,14 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from spikeldl.data.checks import Places
+from spikeldl.data.labels.known import known_labels
 from spikeldl.data.labels.targets import Meaning, to_distributions
 from spikeldl.data.labels.votes import pool_votes
 from spikeldl.data.loading import label_columns, read_labelled, report_labels
@@ -17,14 +18,26 @@ from spikeldl.data.public import locate
 from spikeldl.data.readers.images import list_images
 from spikeldl.data.readers.opening import open_table
 from spikeldl.data.readers.table import FileOptions, Table
+from spikeldl.data.roles.contents import Asked, Contents, one_column, varying
+from spikeldl.data.roles.held_out import find_held_out
+from spikeldl.data.roles.rules import columns_to_read
 from spikeldl.errors import DataError
 from spikeldl.formats import PathLike
-from spikeldl.schema import Schema
+from spikeldl.schema import Column, Schema
 
 logger = logging.getLogger(__name__)
 
 # Every way in which a table may spell an image, with the images so spelt.
 Spellings = Mapping[str, set[Path]]
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledImages:
+    paths: list[Path]
+    D: np.ndarray
+    schema: Schema
+    groups: np.ndarray | None
+    times: np.ndarray | None
 
 
 def load_image_labels(
@@ -33,17 +46,24 @@ def load_image_labels(
     labels: Selection | None,
     *,
     ignore: Selection | None = None,
+    group: str | None = None,
+    time: str | None = None,
     votes_by: str | None = None,
     label_kind: str | None = None,
     bins: int | None = None,
     spread: float | None = None,
+    na: str | None = None,
     file_options: FileOptions | None = None,
-) -> tuple[list[Path], np.ndarray, Schema]:
-    """Return the images that the table `source` names, their distributions and the schema.
+    known: Schema | None = None,
+) -> LabelledImages:
+    """Return the images that the table `source` names, with their labels.
 
     The options are those of `load_dataset`. The column of file names is found by its content.
+    The labels are put in the terms of a trained model's schema, if one is `known`.
     """
-    images, meaning = list_images(folder), Meaning(label_kind, bins, spread)
+    images, meaning = list_images(folder), Meaning(label_kind, bins, spread, na)
+    if known and not labels:
+        labels = [column.name for column in known.columns if column.role == "label"]
     spellings, options = _spellings(Path(folder), images), file_options or FileOptions()
     path, hints = locate(source), selected_names(labels)
     with open_table(path, options, hints) as table:
@@ -54,17 +74,31 @@ def load_image_labels(
         targets = label_columns(table, labels)
         taken = [*targets, *table.choose(ignore)]
         column = table.choose(votes_by)[:1] or [_file_column(table, taken, spellings, folder)]
-        block, values, places = read_labelled(table, [], column, targets, meaning)
-    D, schema = to_distributions(values, places, meaning, votes=bool(votes_by))
+        named = one_column(table, group, "--group"), one_column(table, time, "--time")
+        asked = Asked(targets, column, table.choose(ignore), [], *named)
+        text = list(dict.fromkeys([*column, *columns_to_read(table, asked)[1]]))
+        block, values, places = read_labelled(table, [], text, targets, meaning)
+    contents = Contents(block.rows, [], block.numbers, dict(zip(text, block.texts, strict=True)))
+    if known:
+        D, schema = known_labels(values, places, known, meaning), known
+    else:
+        D, schema = to_distributions(values, places, meaning, votes=bool(votes_by))
     places = table.places(block.rows, column)
     paths = _resolve(block.texts[0], spellings, places, once=not votes_by)
+    of_votes: Collection[int] = ()
     if votes_by:
-        _, D, schema = pool_votes(list(map(str, paths)), D, schema, places)
+        first, D, schema = pool_votes(list(map(str, paths)), D, schema, places)
+        of_votes, contents = varying(table, contents, first), contents.take(np.unique(first))
         paths = list(dict.fromkeys(paths))
+    groups, times, found = find_held_out(table, asked, contents, D, schema, of_votes)
+    roles = sorted((asked.roles(table) | found).items())
+    schema = replace(
+        schema, columns=tuple(Column(str(table.title(at)), *role) for at, role in roles)
+    )
     if n_unused := len(images) - len(paths):
         logger.info("%s: %d images are not in %s, and are left out.", folder, n_unused, source)
     report_labels(str(source), D, schema)
-    return paths, D, schema
+    return LabelledImages(paths, D, schema, groups, times)
 
 
 def _key(name: str) -> str:

@@ -1,13 +1,18 @@
 """Turn what people record (shares, counts, classes, ordered values) into distributions."""
 
 import logging
+import re
 import unicodedata
-from collections.abc import Sequence
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 
+from spikeldl.data.categories import holds_numbers
 from spikeldl.data.checks import (
     Places,
     as_numbers,
@@ -17,7 +22,7 @@ from spikeldl.data.checks import (
     frame_columns,
     normalise_shares,
 )
-from spikeldl.data.names import quote_names, tidy
+from spikeldl.data.names import DataWarning, quote_names, tidy
 from spikeldl.data.readers.cells import (
     any_number,
     find_decimal,
@@ -33,6 +38,7 @@ from spikeldl.schema import Schema
 logger = logging.getLogger(__name__)
 
 LABEL_KINDS = ("shares", "counts", "classes", "ordered")
+NA_MEANINGS = ("missing", "class")
 # The head's cost grows with the square of the labels, and more bins hardly sharpen the mean.
 DEFAULT_BINS = 20
 
@@ -44,8 +50,11 @@ class Meaning:
     kind: str | None = None
     bins: int | None = None
     spread: float | None = None
+    na: str | None = None
 
     def __post_init__(self) -> None:
+        if self.na not in (None, *NA_MEANINGS):
+            raise SettingError(f"--na is {self.na!r}. Choose {' or '.join(NA_MEANINGS)}.")
         if self.kind not in (None, *LABEL_KINDS):
             raise SettingError(
                 f"Unknown label kind {self.kind!r}. Choose {', '.join(LABEL_KINDS)}."
@@ -61,7 +70,12 @@ class Meaning:
 
 
 def make_labels(
-    y: Any, kind: str | None = None, *, bins: int | None = None, spread: float | None = None
+    y: Any,
+    kind: str | None = None,
+    *,
+    bins: int | None = None,
+    spread: float | None = None,
+    na: str | None = None,
 ) -> tuple[np.ndarray, Schema]:
     """Return float32 distributions, (n, L), and their schema, for `SpikingLDL.fit`.
 
@@ -74,12 +88,16 @@ def make_labels(
         "shares", "counts", "classes" or "ordered", where the values do not show it.
     bins, spread
         For ordered values: the number of labels, and the Gaussian's standard deviation.
+    na
+        Whether "NA" among classes is "missing" or a "class", where it looks like the others.
     """
     values = np.asarray(y)
     if values.ndim not in (1, 2) or not values.size:
         raise DataError(f"y has shape {values.shape}. Give one value or one row for each sample.")
     places = Places("y", columns=frame_columns(y))
-    return to_distributions(values.reshape(len(values), -1), places, Meaning(kind, bins, spread))
+    return to_distributions(
+        values.reshape(len(values), -1), places, Meaning(kind, bins, spread, na)
+    )
 
 
 def to_distributions(
@@ -93,17 +111,22 @@ def to_distributions(
             "Classes and ordered values take one column; shares and counts one for each label."
         )
     if n_columns > 1:
-        D = _from_degrees(check_degrees(as_numbers(values, places), places), places, meaning.kind)
+        D = _from_degrees(as_numbers(values, places), places, meaning.kind)
         names = [name for name in places.columns or () if isinstance(name, str)]
         return D, Schema(tuple(names)) if len(names) == n_columns else Schema.unnamed(n_columns)
     cells = as_texts(values[:, 0])
-    distinct = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
+    counts = Counter(cells)
+    distinct = [cell for cell in counts if not is_missing(cell)]
+    if "NA" in counts and _is_na_a_class(distinct, meaning, places):
+        distinct.append("NA")
     if len(distinct) < 2:
         raise DataError(
             f"{places.at(column=0)}: the labels take {len(distinct)} different value(s), which "
             "leaves nothing to learn. Check --labels."
         )
-    if (meaning.kind or _kind_of_column(distinct, places, votes)) == "classes":
+    if (
+        meaning.kind or _kind_of_column({cell: counts[cell] for cell in distinct}, places, votes)
+    ) == "classes":
         return _from_classes(cells, distinct, places)
     # Several people's ratings are a distribution already.
     spread = 0.0 if votes and meaning.spread is None else meaning.spread
@@ -120,14 +143,27 @@ def ordered_values(cells: Sequence[str], places: Places) -> np.ndarray:
     return values
 
 
-def _from_degrees(degrees: np.ndarray, places: Places, kind: str | None) -> np.ndarray:
-    missing, sums = np.isnan(degrees), np.nansum(degrees, axis=1)
+def _from_degrees(values: np.ndarray, places: Places, kind: str | None) -> np.ndarray:
+    missing = np.isnan(values)
     if missing.all():
         raise DataError(f"Every label in {places.source} is empty. Check --labels.")
-    complete = ~missing.any(axis=1)
+    whole = ((values == np.rint(values)) | missing).all()
+    has_gaps = (missing.any(axis=1) & ~missing.all(axis=1)).any()
+    silent = (values == 0).all(axis=1)
+    are_votes = kind == "counts" or (kind is None and whole and np.nanmax(values) > 1)
+    if are_votes and silent.any() and not silent.all():
+        warnings.warn(
+            f"{places.at(int(silent.argmax()))} has no votes, so it is unlabelled "
+            f"({silent.sum():,} of {len(silent):,} rows are).",
+            DataWarning,
+            stacklevel=5,
+        )
+        values, missing = np.where(silent[:, None], np.nan, values), missing | silent[:, None]
+    degrees = check_degrees(values, places)
+    sums, complete = np.nansum(degrees, axis=1), ~missing.any(axis=1)
     totals = sums[complete] if complete.any() else sums.max(keepdims=True)
-    percent = np.mean(np.abs(totals - 100) <= 5) > 0.8
-    whole = ((degrees == np.rint(degrees)) | missing).all()
+    # About a hundred votes are no percentages, unless nearly every row has just that many.
+    percent = np.mean(np.abs(totals - 100) <= (1 if whole and not has_gaps else 5)) > 0.8
     if kind is None and whole and not percent and sums.max() > 1:
         logger.info("%s: the labels are whole numbers, and are read as counts.", places.source)
         kind = "counts"
@@ -145,16 +181,32 @@ def _from_degrees(degrees: np.ndarray, places: Places, kind: str | None) -> np.n
     return (degrees / np.where(complete, sums, 1)[:, None]).astype(np.float32)
 
 
-def _kind_of_column(distinct: Sequence[str], places: Places, votes: bool) -> str:
+def _is_na_a_class(others: Sequence[str], meaning: Meaning, places: Places) -> bool:
+    """R writes NA for a missing class. Beside EU and APAC it may as well be North America."""
+    like_codes = all(re.fullmatch("[A-Z]{1,5}", name) for name in others)
+    if meaning.na is None and like_codes and any(len(name) in (2, 3) for name in others):
+        raise DataError(
+            f"{places.at(column=0)}: beside {quote_names(others)}, 'NA' may be a class or a "
+            "missing label. Say which with --na class or --na missing."
+        )
+    return meaning.na == "class"
+
+
+def _kind_of_column(counts: Mapping[str, int], places: Places, votes: bool) -> str:
     # One slip of the keyboard must not turn a column of ages into classes.
-    if 2 * sum(map(is_number, distinct)) <= len(distinct) or len(distinct) == 2:
+    if len(counts) == 2 or not holds_numbers(list(counts)):
         return "classes"
-    if any((any_number(cell) or 0) % 1 > 0 for cell in distinct):
-        return "ordered"
-    if votes:
+    found = "whole numbers"
+    if any((any_number(cell) or 0) % 1 > 0 for cell in counts):
+        few_repeat = len(counts) <= min(DEFAULT_BINS, sum(counts.values()) / 3)
+        # Halves are ratings, but 250.01 and 401.9 may be diagnoses.
+        if not (few_repeat and any((any_number(cell) or 0) % 0.5 > 0 for cell in counts)):
+            return "ordered"
+        found = f"{len(counts)} numbers that repeat"
+    elif votes:
         return "classes"
     raise DataError(
-        f"{places.at(column=0)}: whole numbers may be classes, or ordered values such as ages "
+        f"{places.at(column=0)}: {found} may be classes, or ordered values such as ages "
         "and ratings. Say which with --label-kind classes or --label-kind ordered."
     )
 
@@ -187,6 +239,8 @@ def _from_ordered(
     low, high = known.min(), known.max()
     if low == high:
         raise DataError(f"{places.at(column=0)}: every value is {low:g}. Check --labels.")
+    if bins is None:
+        _check_no_stray_value(values, places)
     if bins is None and not (known % 1).any():
         stride = np.ceil((high - low) / (DEFAULT_BINS - 1))  # Whole values get whole labels.
         bins = int(np.ceil((high - low) / stride)) + 1
@@ -198,6 +252,24 @@ def _from_ordered(
     digits = next(n for n in range(4, 18) if n == 17 or len({f"{v:.{n}g}" for v in grid}) == bins)
     names = tuple(f"{value:.{digits}g}" for value in grid)
     return D, Schema(names, task="ordered", label_values=tuple(grid))
+
+
+def _check_no_stray_value(values: np.ndarray, places: Places) -> None:
+    """Refuse a code such as 999 for "unknown", which would leave the real values a few bins."""
+    known = values[~np.isnan(values)]
+    distinct = np.unique(known)
+    for n_low, n_high in product(range(3), repeat=2) if len(known) >= 20 else ():
+        usual = distinct[n_low : len(distinct) - n_high]
+        if len(usual) < 4 or not n_low + n_high:
+            continue
+        beyond = np.maximum(usual[0] - values, values - usual[-1])
+        if (stray := beyond[beyond > 0]).min() > 3 * np.ptp(usual) and 2 * len(stray) < len(known):
+            row = int((beyond > 0).argmax())
+            raise DataError(
+                f"{places.at(row, 0)}: {values[row]:g} lies far from the other values, "
+                f"{usual[0]:g} to {usual[-1]:g}, and would leave them few bins. If it means "
+                "unknown, leave the cell empty; if it is real, give --bins."
+            )
 
 
 def spread_values(positions: np.ndarray, n_bins: int, width: float) -> np.ndarray:

@@ -67,13 +67,35 @@ def find_decimal(
                 marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
                 if len(marks) == 1 or (trust_points and "." in cell):
                     return marks[0]
-                doubt = doubt or f"{places.at(row, column)}: {cell!r}"
+                doubt = doubt or _doubt(cell, places.at(row, column))
     if doubt:
-        raise DataError(
-            f"{doubt} may be a fraction or a number of thousands. "
-            "Name the decimal mark with --decimal=. or --decimal=,"
-        )
+        raise doubt
     return None
+
+
+def check_no_bare_points(columns: Sequence[Sequence[str]], places: Places) -> None:
+    """Refuse "1.234" among decimal commas, in a kind of file where alone it would be a fraction."""
+    for column, cells in enumerate(columns):
+        for row, cell in enumerate(cells if "." in "".join(cells) else ()):
+            marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
+            if "." in cell and len(marks) == 2 and is_number(cell):
+                raise _doubt(cell, places.at(row, column))
+
+
+def _doubt(cell: str, place: str) -> DataError:
+    return DataError(
+        f"{place}: {cell!r} may be a fraction or a number of thousands. "
+        "Name the decimal mark with --decimal=. or --decimal=,"
+    )
+
+
+def _parse_quickly(cell: str, decimal: str) -> float | None:
+    if decimal == "." and "_" not in cell:
+        try:
+            return float(cell)
+        except ValueError:
+            pass
+    return parse_number(cell, decimal)
 
 
 def parse_columns(columns: Sequence[Sequence[str]], places: Places, decimal: str) -> np.ndarray:
@@ -86,7 +108,8 @@ def parse_columns(columns: Sequence[Sequence[str]], places: Places, decimal: str
                 plain = joined.translate(SWAP_MARKS).split("\0") if decimal == "," else cells
                 numbers[:, column] = [float(cell or "nan") for cell in plain]
                 continue
-        values = [parse_number(cell, decimal) for cell in cells]
+        known = {cell: _parse_quickly(cell, decimal) for cell in dict.fromkeys(cells)}
+        values = [known[cell] for cell in cells]
         if None in values:
             row = values.index(None)
             mark = f" with {decimal!r} as its decimal mark" if is_number(cells[row]) else ""

@@ -31,8 +31,7 @@ class ColumnTable(Table):
                 if columns[at].dtype.kind in "fiub":
                     numbers[at] = columns[at]
                 else:
-                    places = self.places(rows, [column])
-                    numbers[at] = self._parse([as_texts(columns[at])], places)[:, 0]
+                    numbers[at] = self.to_numbers([as_texts(columns[at])], rows, [column])[:, 0]
             yield Block(rows, numbers.T, [as_texts(cells) for cells in columns[len(numeric) :]])
 
 
@@ -44,7 +43,7 @@ class ArrayTable(ColumnTable):
             raise DataError(
                 f"{source} holds an array of shape {array.shape}. Reshape it to (rows, columns)."
             )
-        self._array = array
+        self._array, self.is_numeric = array, array.dtype.kind in "fiub"
         names = list(array.dtype.names) if array.dtype.names else names
         super().__init__(source, names, len(array.dtype.names or ()) or array.shape[1])
 
@@ -52,7 +51,7 @@ class ArrayTable(ColumnTable):
         return len(self._array)
 
     def blocks(self, numeric: Sequence[int], text: Sequence[int] = ()) -> Iterator[Block]:
-        if self._array.dtype.kind not in "fiub":
+        if not self.is_numeric:
             yield from super().blocks(numeric, text)
             return
         n_rows, chosen = CELLS_AT_ONCE // self.width + 1, np.array(numeric, int)

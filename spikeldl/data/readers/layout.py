@@ -57,14 +57,22 @@ def find_separator(lines: Sequence[str]) -> str:
 
 
 def find_layout(
-    rows: Sequence[Row], header: bool | None, hints: Sequence[str], source: str
+    rows: Sequence[Row],
+    header: bool | None,
+    hints: Sequence[str],
+    source: str,
+    clear_cut: bool,
+    live: bool,
 ) -> Layout:
-    """Place the header among `rows`, none of which is blank. `hints` are names to expect in it."""
+    """Place the header among `rows`, none of which is blank. `hints` are names to expect in it.
+
+    With `clear_cut`, the first cell cannot be part of a number. A `live` stream cannot be asked.
+    """
     fullest = max(map(_n_filled, rows))
     n_titles = next((at for at, row in enumerate(rows) if not _is_title(row, fullest)), 0)
     first, below = rows[n_titles], rows[n_titles + 1 :]
     if header is None:
-        header = _is_header(first, below, hints, source)
+        header = _is_header(first, below, hints, source, live)
     if not header:
         # With no header, sparse first rows may be data, so only clear remarks are passed over.
         above = rows[:n_titles]
@@ -75,8 +83,9 @@ def find_layout(
     names[0] = names[0].removeprefix("# ")  # As numpy.savetxt writes a header.
     # R gives the column of row names no header cell.
     row_names = [row[0] for row in below if len(row) == len(names) + 1 and row[-1].strip()]
-    counted = row_names == [str(number + 1) for number in range(len(below))]
-    if below and (counted or sum(map(is_text, set(row_names))) == len(below)):
+    distinct = set(row_names)
+    is_name = [is_text(name) or (clear_cut and name.isdecimal()) for name in distinct]
+    if below and sum(is_name) == len(below):
         names.insert(0, "")
     return Layout(n_titles, names, len(names))
 
@@ -94,7 +103,9 @@ def _is_title(row: Row, fullest: int) -> bool:
     return alone or 2 * n_filled < fullest or len(row) < fullest - 1
 
 
-def _is_header(row: Row, below: Sequence[Row], hints: Sequence[str], source: str) -> bool:
+def _is_header(
+    row: Row, below: Sequence[Row], hints: Sequence[str], source: str, live: bool
+) -> bool:
     filled = {at: cell.strip() for at, cell in enumerate(row) if cell.strip()}
     texts = {at: cell for at, cell in filled.items() if is_text(cell)}
     numbers = [cell for cell in filled.values() if is_number(cell)]
@@ -102,6 +113,8 @@ def _is_header(row: Row, below: Sequence[Row], hints: Sequence[str], source: str
         return True
     keys = set(map(name_key, hints))
     if any(name_key(cell) in keys or is_id_name(cell) for cell in texts.values()):
+        return True
+    if name_key(row[0]) in ("#", "index", "idx", "row", "sample", "subject"):
         return True
     if len(keys) > 1 and keys <= set(map(name_key, numbers)):
         return True
@@ -113,7 +126,7 @@ def _is_header(row: Row, below: Sequence[Row], hints: Sequence[str], source: str
         if not row[0] or (below and len(numbers) >= 8) or any(value % 1 > 0 for value in values):
             logger.info("%s: the row 0, 1, … is read as the header; --no-header keeps it.", source)
             return True
-    elif not n_over_numbers:
+    elif live or not n_over_numbers:
         return False
     raise DataError(
         f"The first row of {source} ({', '.join(row[:8])[:80]}) may be a header or data. "

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from spikeldl.data.readers import arrays
+from spikeldl.data.readers.arff import read_arff
 from spikeldl.data.readers.columnar import ArrayTable, ParquetTable
 from spikeldl.data.readers.delimited import DelimitedTable
 from spikeldl.data.readers.sheets import SheetTable
@@ -17,13 +18,12 @@ from spikeldl.data.readers.table import FileOptions, Table
 STANDARD_INPUT = Path("-")
 _PARQUET = (".parquet", ".pq")
 _SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-BINARY_SUFFIXES = (*arrays.SUFFIXES, ".npy", *_PARQUET, *_SHEETS)
+BINARY_SUFFIXES = (*arrays.SUFFIXES, ".npy", ".arff", *_PARQUET, *_SHEETS)
 
 
 def text_table(text: str, source: str, options: FileOptions | None = None) -> Table:
     """Open delimited text that is in memory."""
-    stream = io.BufferedReader(io.BytesIO(text.encode()))
-    return DelimitedTable(stream, source, options or FileOptions(), ())
+    return DelimitedTable(io.BytesIO(text.encode()), source, options or FileOptions(), ())
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def open_table(path: Path, options: FileOptions, hints: Sequence[str] = ()) -> I
     """Open a table, or the features of a .npz or .mat file. `hints` help to find the header."""
     suffix = path.suffix.lower()
     if path == STANDARD_INPUT:
-        yield DelimitedTable(sys.stdin.buffer, "standard input", options, hints)  # type: ignore[arg-type]
+        yield DelimitedTable(sys.stdin.buffer, "standard input", options, hints, live=True)
     elif suffix in arrays.SUFFIXES:
         with arrays.open_arrays(path) as named:
             matrix = np.atleast_2d(named.get("features", or_only=True))
@@ -39,6 +39,8 @@ def open_table(path: Path, options: FileOptions, hints: Sequence[str] = ()) -> I
     elif suffix == ".npy":
         array = arrays.read_npy(path)
         yield ArrayTable(str(path), array if array.dtype.names else np.atleast_2d(array))
+    elif suffix == ".arff":
+        yield read_arff(path, options.encoding)
     elif suffix in _PARQUET:
         yield ParquetTable(path)
     elif suffix in _SHEETS:
