@@ -237,7 +237,7 @@ def test_a_small_input_loads_nothing_beyond_the_base_install(models, name):
     assert_expected(pd.read_csv(io.StringIO(done.stdout)))
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "onnxruntime" in loaded
-    assert not loaded & {"numba", "onnx", "torch", "scipy", "pandas", "pyarrow", "h5py", "PIL"}
+    assert not loaded & {"llvmlite", "onnx", "torch", "scipy", "pandas", "pyarrow", "h5py", "PIL"}
 
 
 def test_a_long_input_goes_on_to_the_faster_engine(models):

@@ -11,8 +11,9 @@ from spikeldl.errors import DataError
 
 SWAP_MARKS = str.maketrans(".,", ",.")
 
-_MISSING = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."))
-_TRUTH = {"true": 1.0, "false": 0.0}
+NUMBER_GAPS = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."))
+CATEGORY_GAPS = NUMBER_GAPS - {"none", "-"}
+TRUTHS = {"true": 1.0, "false": 0.0}
 _PLAIN = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "’": "'"})
 
 
@@ -30,7 +31,7 @@ def parse_number(cell: str, decimal: str) -> float | None:
     text = cell.translate(_PLAIN).strip().lower()
     if _NUMBER[decimal].fullmatch(text):
         return float(text.translate(_TO_PYTHON[decimal])) / (100 if text[-1] == "%" else 1)
-    return float("nan") if text in _MISSING else _TRUTH.get(text)
+    return float("nan") if text in NUMBER_GAPS else TRUTHS.get(text)
 
 
 def any_number(cell: str) -> float | None:
@@ -50,7 +51,7 @@ def is_text(cell: str) -> bool:
 
 def is_missing(cell: str) -> bool:
     """Tell whether a cell of class names is missing. "None" and "-" may well be classes."""
-    return cell.strip().lower() in _MISSING - {"none", "-"}
+    return cell.strip().lower() in CATEGORY_GAPS
 
 
 def find_decimal(
