@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -38,26 +38,35 @@ def claim(path: PathLike) -> Iterator[None]:
     if is_device or target in _claimed.get():
         yield
         return
-    target.parent.mkdir(parents=True, exist_ok=True)
-    is_inside = target.is_dir() and not os.access(target.parent, os.W_OK)
-    lock = (target if is_inside else target.parent) / f".{target.name[:60]}.lock"
-    with _blaming(path, lock):
-        file = lock.open("ab")
-    with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # Its last holder may have removed it since it was opened.
-            is_ours = os.path.samestat(os.fstat(file.fileno()), lock.stat())
-        except (BlockingIOError, FileNotFoundError):
-            is_ours = False
-        if not is_ours:
+    with ExitStack() as undo:
+        for folder in reversed([folder for folder in target.parents if not folder.exists()]):
+            undo.callback(_remove_if_empty, folder)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        is_inside = target.is_dir() and not os.access(target.parent, os.W_OK)
+        lock = (target if is_inside else target.parent) / f".{target.name}.lock"
+        with _blaming(path, lock):
+            file = undo.enter_context(lock.open("ab"))
+        if not _take(file.fileno(), lock):
             raise SettingError(f"Another command is writing {path}. Wait, or choose another --out.")
-        token = _claimed.set((*_claimed.get(), target))
-        try:
-            yield
-        finally:
-            _claimed.reset(token)
-            lock.unlink(missing_ok=True)
+        undo.callback(lock.unlink, missing_ok=True)
+        undo.callback(_claimed.reset, _claimed.set((*_claimed.get(), target)))
+        yield
+
+
+def _take(descriptor: int, lock: Path) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # Its last holder may have removed it since it was opened.
+        return os.path.samestat(os.fstat(descriptor), lock.stat())
+    except (BlockingIOError, FileNotFoundError):
+        return False
+    except OSError:  # Some network file systems have no locks.
+        return True
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 @contextmanager

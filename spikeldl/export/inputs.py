@@ -23,10 +23,15 @@ def add_category_names(
     for feature, column in zip(order, columns, strict=True):
         names = schema.categories[feature]
         table = {"": np.nan} | {name: float(code) for code, name in enumerate(names)}
-        lookup = {"keys_strings": list(table), "values_floats": list(table.values())}
-        codes.append(
-            named.add("LabelEncoder", column, domain=ML_DOMAIN, default_float=_UNKNOWN, **lookup)
+        code = named.add(
+            "LabelEncoder",
+            column,
+            domain=ML_DOMAIN,
+            keys_strings=list(table),
+            values_floats=list(table.values()),
+            default_float=_UNKNOWN,
         )
+        codes.append(code)
     source = np.arange(n_features, dtype=np.int32)
     source[order] = n_features + np.arange(len(order))
     named.add("Gather", named.add("Concat", features, *codes, axis=1), source, axis=1)

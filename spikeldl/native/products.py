@@ -89,9 +89,13 @@ def compile_model(
         # What an earlier model left for another CPU would pass for this one.
         for name in {*libraries, _STREAM}.difference(names):
             (folder / name).unlink(missing_ok=True)
-    hosted = (folder / library, folder / _STREAM) if has_os else (None, None)
     return Products(
-        folder / header, folder / archive, *hosted, compiled.n_bytes, compiled.scratch_bytes
+        folder / header,
+        folder / archive,
+        folder / library if has_os else None,
+        folder / _STREAM if has_os else None,
+        compiled.n_bytes,
+        compiled.scratch_bytes,
     )
 
 

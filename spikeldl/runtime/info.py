@@ -102,7 +102,7 @@ class ModelInfo:
             rows = _rows(fields["check_rows"], np.uint8, *CHECK_IMAGE_SHAPE)
         else:
             rows = _rows(fields["check_rows"], np.float32, fields["n_features"])
-        typed = {
+        typed: dict[str, Any] = {
             "schema": Schema(**schema),
             "widths": tuple(fields["widths"]),
             "feature_range": feature_range,
@@ -111,8 +111,9 @@ class ModelInfo:
             "densities": None if densities is None else tuple(map(float, densities)),
         }
         # Version 1 does not say. Its int8 MLPs are quantised in onnxruntime's own way.
-        is_integer = bool(fields["n_steps"]) and fields["static_rows"] is None
-        return cls(**{"is_integer": is_integer} | fields | typed)
+        if "is_integer" not in fields:
+            typed["is_integer"] = bool(fields["n_steps"]) and fields["static_rows"] is None
+        return cls(**fields | typed)
 
 
 def _pack(content: bytes) -> str:

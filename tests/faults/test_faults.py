@@ -76,6 +76,12 @@ def test_second_command_with_the_same_out_fails_at_once(folder, command):
     assert contents(folder) == before
 
 
+def test_refused_command_leaves_no_empty_folders(folder):
+    before = contents(folder)
+    assert spikeldl(folder, "export absent.npz --out new/deep/model.onnx").returncode == 1
+    assert contents(folder) == before
+
+
 def test_warning_is_one_plain_line(folder):
     warn = "import warnings; os.fsync = lambda _: warnings.warn('Column x was left out.')"
     done = spikeldl(folder, "export snn.npz --out model.onnx", prelude=warn)

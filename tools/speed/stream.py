@@ -26,7 +26,7 @@ def converse(command: list[str], lines: list[bytes]) -> tuple[float, float, int]
     started = time.perf_counter()
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
         assert program.stdin and program.stdout
-        stamps = []
+        stamps: list[float] = []
         for line in lines:
             program.stdin.write(line)
             program.stdin.flush()
