@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from spikeldl.data.readers.cells import _MISSING, _TRUTH, is_missing
+from spikeldl.data.readers.cells import CATEGORY_GAPS, NUMBER_GAPS, TRUTHS
 from spikeldl.data.writing import format_row
 from spikeldl.network.integer import IntegerNetwork
 from spikeldl.runtime.info import ModelInfo
@@ -87,7 +87,7 @@ def public_header(network: IntegerNetwork, cpu: str, prefix: str, scratch_bytes:
 def stream_constants(network: IntegerNetwork, info: ModelInfo | None) -> str:
     schema = network.schema
     n_names = network.encoding.n_features + network.n_labels
-    n_names += sum(map(len, [_MISSING, _MISSING, _TRUTH, *schema.categories.values()]))
+    n_names += sum(map(len, [NUMBER_GAPS, CATEGORY_GAPS, TRUTHS, *schema.categories.values()]))
     return _CONSTANTS.format(
         n_rows=len(info.check_rows) if info else 0,
         n_slots=1 << (4 * n_names).bit_length(),  # A name has two keys at most.
@@ -95,10 +95,10 @@ def stream_constants(network: IntegerNetwork, info: ModelInfo | None) -> str:
         rows=_braces(map(_numbers, info.check_rows if info else [[0]])),
         outputs=_braces(map(_numbers, info.check_outputs if info else [[0]])),
         header=_string(format_row(schema.label_names)),
-        number_gaps=_strings(sorted(_MISSING)),
-        category_gaps=_strings(sorted(filter(is_missing, _MISSING))),
-        truths=_strings(_TRUTH),
-        truth_values=_numbers(_TRUTH.values()),
+        number_gaps=_strings(sorted(NUMBER_GAPS)),
+        category_gaps=_strings(sorted(CATEGORY_GAPS)),
+        truths=_strings(TRUTHS),
+        truth_values=_numbers(TRUTHS.values()),
     )
 
 

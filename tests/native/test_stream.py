@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import time
 from dataclasses import replace
 
@@ -70,6 +71,8 @@ def test_output_is_that_of_predict_with_categories_gaps_and_bad_rows(folder):
     status, lines, said = run(folder / "stream", text)
     expected = [[1, 1, np.nan, 0], [1, 2, np.nan, 1], [1, np.nan, np.nan, 0], [1, 3, np.nan, 0]]
     assert_answers(lines[1:5], expected)
+    predict = [sys.executable, "-m", "spikeldl", "predict", folder / "model.onnx", "-"]
+    assert (status, lines) == run([*predict, "--engine", "event"], text)[:2]
     assert status == 1 and "3 of 8 rows got no answer" in said
 
 

@@ -16,12 +16,13 @@ static inline double times_ten_to(double value, long power) {
 
 /* Rounds digits that lie almost half-way between two floats. Python rounds them to a double first,
    so all that is within half a double's step of the middle counts as a tie. */
-__attribute__((cold)) static float break_tie(const char *at, const char *end, float low, float high) {
+static float break_tie(const char *at, const char *end, float low, float high) {
     union { double value; uint64_t bits; } middle = {((double)low + high) / 2};
     int side = (float)middle.value == low ? 1 : -1, twos = (int)(middle.bits >> 52) - 1076;
     uint64_t odd = 2 * ((middle.bits << 12 >> 12) | 1ull << 52) + side;
 
-    /* The tie ends at odd · 2^twos. Its digits, last first, are those of odd · 5^-twos below 1. */
+    /* The tie ends at odd · 2^twos, whose digits are those of odd · 5^-twos if twos is negative.
+       Work them out, last first, and compare them with the text's. */
     uint8_t digits[200];
     int n = 0;
     for (int bit = 53; bit >= (twos < 0 ? twos : -twos); bit--) {
@@ -55,13 +56,17 @@ static const char *read_number(const char *at, float *value) {
     if ((*at | 32) == 'e') {
         long sign = *++at == '-' ? -1 : 1, exponent = 0;
         if (!is_digit(*(at += *at == '-' || *at == '+'))) return NULL;
-        for (; is_digit(*at); at++) exponent = exponent < 100000000 ? 10 * exponent + (*at - '0') : exponent;
+        for (; is_digit(*at); at++)
+            if (exponent < 100000000) exponent = 10 * exponent + (*at - '0');
         power += sign * exponent;
     }
     if (n_digits > 19) { /* They overflowed, so take only those that matter. */
         whole = 0;
-        for (const char *digit = first; digit < last; digit++)
-            if (*digit != '.') whole < 1000000000000000000 ? whole = 10 * whole + (*digit - '0') : power++;
+        for (const char *digit = first; digit < last; digit++) {
+            if (*digit == '.') continue;
+            if (whole < 1000000000000000000) whole = 10 * whole + (*digit - '0');
+            else power++;
+        }
     }
     double near = times_ten_to((uint32_t)(whole >> 32) * 0x1p32 + (uint32_t)whole, power);
     float low = near * (1 - 0x1p-48), high = near * (1 + 0x1p-48);
@@ -78,8 +83,8 @@ typedef uint16_t Pairs __attribute__((vector_size(16)));
 typedef uint32_t Quads __attribute__((vector_size(16)));
 typedef uint64_t Halves __attribute__((vector_size(16)));
 
-/* As `read_number`, twice as fast, for up to 15 characters with no exponent and a comma behind.
-   Such digits and their power of ten are exact as doubles, so one division rounds as Python does. */
+/* As `read_number`, but faster, for up to 15 characters with no exponent and a comma behind.
+   Their digits and power of ten are exact as doubles, so one division rounds as Python does. */
 static inline const char *read_short_number(const char *at, float *value) {
     static const uint8_t LAST[32] = {[16 ... 31] = 255};
     static const double SIGNS[] = {1, -1};
@@ -89,7 +94,8 @@ static inline const char *read_short_number(const char *at, float *value) {
     const char *end = at + 8 * is_late + __builtin_ctzll(commas[0] | (commas[1] & -is_late)) / 8;
     const char *point = at += is_negative;
     while (is_digit(*point)) point++;
-    long has_point = *point == '.', n_digits = end - at - has_point, n_after = end - point - has_point;
+    long has_point = *point == '.';
+    long n_digits = end - at - has_point, n_after = end - point - has_point;
 
     /* Line the digits up on the right, without the point, and then join neighbours three times. */
     Bytes is_after = *(Bytes *)(LAST + (has_point ? n_after : 16));

@@ -65,7 +65,8 @@ static const char *read_cell(Cell cell, int feature, float *value) {
     } else {
         if (read_number(cell.start, value) == cell.end)
             return __builtin_isfinite(*value) ? NULL : "is too large";
-        if ((index = find(TRUTHS, cell, ANY_CASE)) != NONE) return *value = TRUTH_VALUES[index], NULL;
+        index = find(TRUTHS, cell, ANY_CASE);
+        if (index != NONE) return *value = TRUTH_VALUES[index], NULL;
         if (find(NUMBER_GAPS, cell, ANY_CASE) == NONE) return "is not a number";
     }
     *value = __builtin_nanf("");
@@ -83,10 +84,11 @@ static const char *read_row(const char *line, float *features) {
     Cell cell, faulty_cell = {0};
     do {
         int feature = column < n_columns ? feature_in[column] : NONE;
-        if (feature != NONE && !model_categories[feature]) { /* Nearly every cell is just a number. */
+        if (feature != NONE && !model_categories[feature]) { /* Most cells are just a number. */
             float *value = &features[feature];
             const char *end = read_short_number(at, value);
-            if (end || ((end = read_number(at, value)) && *end == ',' && __builtin_isfinite(*value))) {
+            if (!end && (end = read_number(at, value)) && !__builtin_isfinite(*value)) end = NULL;
+            if (end && *end == ',') {
                 at = end;
                 continue;
             }
@@ -104,50 +106,66 @@ static const char *read_row(const char *line, float *features) {
                 : refuse(", column #: @ $", faulty + 1.0, faulty_cell, problem);
 }
 
+/* Notes in `column_of` where each feature's name stands, from 1. Exact spelling wins. Returns how
+   many were found; `twice` gets a column that repeats another. */
+static int find_features(const Cell *cells, int n, int *column_of, int *twice) {
+    int n_found = 0;
+    for (Match match = EXACT; match <= LOOSE; match += LOOSE)
+        for (int column = 0; column < n; column++) {
+            int feature = find(FEATURES, cells[column], match);
+            if (feature == NONE || (match == LOOSE && find(FEATURES, cells[column], EXACT) != NONE))
+                continue;
+            int earlier = column_of[feature];
+            if (!earlier) column_of[feature] = column + 1, n_found++;
+            else if (match == EXACT || find(FEATURES, cells[earlier - 1], EXACT) == NONE)
+                *twice = column;
+        }
+    return n_found;
+}
+
+/* A header has a feature's name, or text and no numbers. Anything else is a row, if a bad one. */
+static bool looks_like_header(const Cell *cells, int n) {
+    int n_numbers = 0, n_counting = 0, n_texts = 0;
+    for (int column = 0; column < n; column++) {
+        Cell cell = cells[column];
+        float value;
+        if (read_number(cell.start, &value) == cell.end) n_numbers++, n_counting += value == column;
+        else if (column >= MODEL_N_FEATURES || read_cell(cell, column, &value)) {
+            if (find(FEATURES, cell, LOOSE) != NONE) return true;
+            n_texts += find(NUMBER_GAPS, cell, ANY_CASE) == NONE;
+        }
+    }
+    if (n_counting == n && n > 3) fail("The first row, 0,1,2,…, may be a header. Remove it.\n");
+    return n_texts && !n_numbers;
+}
+
 /* If `line` is a header, takes the columns from it and returns true. */
 static bool read_header(const char *line) {
     static Cell cells[MOST_COLUMNS];
-    static int column_of[MODEL_N_FEATURES]; /* From 1. */
-    int n = 0, n_numbers = 0, n_counting = 0, n_texts = 0, n_names = 0, n_found = 0;
-    float value;
-    for (const char *at = line + (line[0] == '#' && line[1] == ' '); !n || *at++ == ','; n++) {
+    static int column_of[MODEL_N_FEATURES];
+    int n = 0, twice = NONE;
+    /* numpy begins a header with "# ". */
+    for (const char *at = line + (line[0] == '#' && line[1] == ' '); !n || *at++ == ','; n++)
         if (n == MOST_COLUMNS || !(at = cut_cell(at, &cells[n]))) return false;
-        bool is_number = read_number(cells[n].start, &value) == cells[n].end;
-        n_numbers += is_number, n_counting += is_number && value == n;
-        bool is_text = !is_number && (n >= MODEL_N_FEATURES || read_cell(cells[n], n, &value));
-        n_texts += is_text && find(NUMBER_GAPS, cells[n], ANY_CASE) == NONE;
-        n_names += is_text && find(FEATURES, cells[n], LOOSE) != NONE;
-    }
-    int twice = NONE;
-    for (int pass = 0; pass < 2; pass++) /* Exact spelling wins. */
-        for (int column = 0; column < n; column++) {
-            int exact = find(FEATURES, cells[column], EXACT);
-            int feature = !pass ? exact : exact == NONE ? find(FEATURES, cells[column], LOOSE) : NONE;
-            if (feature == NONE) continue;
-            if (!column_of[feature]) column_of[feature] = column + 1, n_found++;
-            else if (!pass || find(FEATURES, cells[column_of[feature] - 1], EXACT) == NONE)
-                twice = column;
-        }
-    if (n_found < MODEL_N_FEATURES && !n_names && (n_numbers || !n_texts)) {
-        if (n_counting == n && n > 3) fail("The first row, 0,1,2,…, may be a header. Remove it.\n");
-        return false;
-    }
+    int n_found = find_features(cells, n, column_of, &twice);
+    if (n_found < MODEL_N_FEATURES && !looks_like_header(cells, n)) return false;
 
     for (n_columns = 0; n_columns < n; n_columns++) feature_in[n_columns] = NONE;
     if (!model_feature_names[0]) { /* By position, less the labels and an index without a name. */
-        for (int column = 0; column < n; column++)
-            if (cells[column].start < cells[column].end && find(LABELS, cells[column], LOOSE) == NONE)
-                feature_in[column] = n_found++;
+        for (int at = 0; at < n; at++)
+            if (cells[at].start < cells[at].end && find(LABELS, cells[at], LOOSE) == NONE)
+                feature_in[at] = n_found++;
         if (n_found != MODEL_N_FEATURES)
             fail("The header has # comma-separated feature columns, but the model takes #, by "
-                 "position. Remove the others.\n", 1.0 * n_found, 1.0 * MODEL_N_FEATURES);
+                 "position. Give just those.\n", 1.0 * n_found, 1.0 * MODEL_N_FEATURES);
         return true;
     }
     if (twice != NONE) fail("The header has the column @ twice. Rename one.\n", cells[twice]);
     for (int feature = 0; feature < MODEL_N_FEATURES; feature++) {
+        Cell name = cell_of(model_feature_names[feature]);
         if (!column_of[feature])
-            fail("The header has no column @ among its #, which begin with @. Give UTF-8 text with "
-                 "commas, and no title.\n", cell_of(model_feature_names[feature]), 1.0 * n, cells[0]);
+            fail("The header has no column @ among its #, which begin with @. Give UTF-8 text "
+                 "with commas, and no title.\n", name, 1.0 * n, cells[0]);
         feature_in[column_of[feature] - 1] = feature;
     }
     return true;

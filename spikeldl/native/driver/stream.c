@@ -38,12 +38,14 @@ static void answer_all(void) {
 }
 
 static void check(void) {
-    if (!N_CHECK_ROWS) fail("This program was compiled from no model file, so has no check rows.\n");
+    if (!N_CHECK_ROWS) fail("There are no check rows. Compile from a model file.\n");
     for (int row = 0; row < N_CHECK_ROWS; row++) {
         int status = model_predict(CHECK_ROWS[row], distribution, 1, scratch);
-        for (int label = 0; label < MODEL_N_LABELS; label++)
-            if (status || !(__builtin_fabsf(distribution[label] - CHECK_OUTPUTS[row][label]) <= TOLERANCE))
+        for (int label = 0; label < MODEL_N_LABELS; label++) {
+            float gap = __builtin_fabsf(distribution[label] - CHECK_OUTPUTS[row][label]);
+            if (status || !(gap <= TOLERANCE))
                 fail("Check row # fails on this CPU. Compile the model again.\n", row + 1.0);
+        }
     }
     say(&out, "The # check rows pass.\n", 1.0 * N_CHECK_ROWS);
 }

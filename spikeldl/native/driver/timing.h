@@ -4,7 +4,11 @@ enum { MOST_ROWS = 4096, MOST_TEXT = 1 << 28, LEAST_LAPS = 3 };
 enum { BIN_SHIFT = 14 }; /* A lap's bin is the top of its bits as a float: to 0.2% or finer. */
 
 typedef union { float value; uint32_t bits; } Float;
-typedef struct { int batch, n_rows, next; float *rows, *answers; const char *lines[MOST_ROWS]; } Load;
+typedef struct {
+    int batch, n_rows, next;
+    float *rows, *answers;
+    const char *lines[MOST_ROWS];
+} Load;
 
 static double now_s(int clock) {
     struct timespec time;
