@@ -6,6 +6,7 @@ import numpy as np
 
 from spikeldl.data.readers.cells import CATEGORY_GAPS, NUMBER_GAPS, TRUTHS
 from spikeldl.data.writing import format_row
+from spikeldl.network import feature_range
 from spikeldl.network.integer import IntegerNetwork
 from spikeldl.runtime.info import ModelInfo
 
@@ -48,6 +49,7 @@ enum {{ N_CHECK_ROWS = {n_rows}, N_SLOTS = {n_slots} }};
 static const float TOLERANCE = {tolerance};
 static const float CHECK_ROWS[][MODEL_N_FEATURES] = {rows};
 static const float CHECK_OUTPUTS[][MODEL_N_LABELS] = {outputs};
+static const float FAR[2][MODEL_N_FEATURES] = {far};
 static const char OUTPUT_HEADER[] = {header};
 static const char *const NUMBER_GAP_WORDS[] = {number_gaps};
 static const char *const CATEGORY_GAP_WORDS[] = {category_gaps};
@@ -88,7 +90,11 @@ def stream_constants(network: IntegerNetwork, info: ModelInfo | None) -> str:
     schema = network.schema
     n_names = network.encoding.n_features + network.n_labels
     n_names += sum(map(len, [NUMBER_GAPS, CATEGORY_GAPS, TRUTHS, *schema.categories.values()]))
+    low, high = feature_range(network.encoding).astype(np.float64)
+    reach, largest = np.where(high > low, high - low, np.inf), np.finfo(np.float32).max
+    reach[list(schema.categories)] = np.inf
     return _CONSTANTS.format(
+        far=_braces(map(_numbers, np.clip([low - reach, high + reach], -largest, largest))),
         n_rows=len(info.check_rows) if info else 0,
         n_slots=1 << (4 * n_names).bit_length(),  # A name has two keys at most.
         tolerance=info.tolerance if info else 0,

@@ -4,7 +4,7 @@
 # Needs Debian 12 on x86-64. It installs nothing outside .arm/, so any user can run it.
 set -eu
 repo=$(cd "$(dirname "$0")/../.." && pwd)
-python=${PYTHON:-$repo/.venv/bin/python}
+python=${HOST_PYTHON:-$repo/.venv/bin/python}
 work=$repo/.arm
 arm_python=$work/root/usr/bin/emulated-python
 check=$repo/tests/arm/check_cases.py

@@ -2,7 +2,7 @@
 # Install spikeldl outside the checkout, as users do, and use it there. Needs a package index.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/../.." && pwd)
-host=$checkout/.venv/bin/python
+host=${HOST_PYTHON:-$checkout/.venv/bin/python}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"

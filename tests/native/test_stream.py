@@ -99,6 +99,16 @@ def test_bad_row_gets_an_empty_answer_and_the_stream_goes_on(folder, row, cause)
     assert_answers(lines[1::2], [VALUES, VALUES])
 
 
+def test_value_far_out_of_range_is_answered_with_one_warning(folder):
+    status, lines, said = run(folder / "stream", f"{ROW}\n0,Dream,0,9000\n0,Dream,0,9000")
+    assert (status, len(lines)) == (0, 4)
+    assert said.count("\n") == 1 and "row 2, column 'band_15': the value is far outside" in said
+
+
+def test_empty_input_is_a_failure(folder):
+    assert run(folder / "stream", "\n")[:2] == (1, [])
+
+
 def test_glitch_in_the_first_row_is_no_header(folder):
     status, lines, _ = run(folder / "stream", f"eam,-1,2\n{ROW}")
     assert (status, lines[:2]) == (1, [HEADER, ",,"])

@@ -106,6 +106,22 @@ static const char *read_row(const char *line, float *features) {
                 : refuse(", column #: @ $", faulty + 1.0, faulty_cell, problem);
 }
 
+/* Warns once of a value so far from all in training that its unit or column is probably wrong. */
+static void check_range(const float *features) {
+    static bool has_warned;
+    int n_far = 0, feature = 0;
+#define IS_FAR(at) ((features[at] < FAR[0][at]) | (features[at] > FAR[1][at]))
+    if (has_warned) return;
+    for (int at = 0; at < MODEL_N_FEATURES; at++) n_far += IS_FAR(at);
+    if (!(has_warned = n_far)) return;
+    while (!IS_FAR(feature)) feature++;
+    const char *name = model_feature_names[feature];
+    say(&errors, "standard input, row #, ", line_number);
+    name ? say(&errors, "column @", cell_of(name)) : say(&errors, "feature #", feature + 1.0);
+    say(&errors, ": the value is far outside the range of training, and counts as its edge. "
+                 "Check the unit and the order of the columns.\n");
+}
+
 /* Notes in `column_of` where each feature's name stands, from 1. Exact spelling wins. Returns how
    many were found; `twice` gets a column that repeats another. */
 static int find_features(const Cell *cells, int n, int *column_of, int *twice) {
@@ -175,5 +191,6 @@ static bool read_header(const char *line) {
 static const char *first_row(void) {
     learn_names();
     const char *line = next_line(NULL);
-    return line && *line && read_header(line) ? next_line(line_after(line)) : line;
+    if (!line) fail("Standard input is empty.\n");
+    return *line && read_header(line) ? next_line(line_after(line)) : line;
 }

@@ -21,6 +21,7 @@ static const char *answer(const char *line) {
     const char *next = read_row(line, features);
     if (next && model_predict(features, distribution, 1, scratch) != 0)
         next = refuse(": the model refuses it");
+    if (next) check_range(features);
     for (int label = 0; label < MODEL_N_LABELS; label++) {
         if (next) out.end = write_degree(room(&out), distribution[label]);
         put(&out, label + 1 < MODEL_N_LABELS ? ',' : '\n');
