@@ -86,12 +86,13 @@ def _watch() -> pd.DataFrame:
 
 
 def _travel() -> pd.DataFrame:
-    # The party's size is that in the mode chosen, so it is known only afterwards.
-    offers = _csv("statsmodels", "datasets/modechoice/modechoice.csv", ["psize"], sep=";")
-    trips = offers.pivot(index="individual", columns="mode", values=["ttme", "invc", "invt", "gc"])
+    # The party's size is that in the mode chosen. The wait gives the choice away too: for a mode
+    # that was not chosen it is one of two stock figures.
+    offers = _csv("statsmodels", "datasets/modechoice/modechoice.csv", ["psize", "ttme"], sep=";")
+    trips = offers.pivot(index="individual", columns="mode", values=["invc", "invt", "gc"])
     trips.columns = [f"{cost}_{mode}" for cost, mode in trips.columns]
     chosen = offers[offers["choice"] == 1].set_index("individual")
-    return trips.drop(columns="ttme_4").join(chosen[["hinc", "mode"]])  # Nobody waits for a car.
+    return trips.join(chosen[["hinc", "mode"]])
 
 
 def _doctor_visits() -> pd.DataFrame:
