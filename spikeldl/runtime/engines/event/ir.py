@@ -5,7 +5,7 @@ is the key of the cache. Operators never carry fast-math flags, so LLVM fuses an
 """
 
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -44,6 +44,7 @@ def _operator(on_integers: str, on_floats: str = "") -> Callable[["Value", "Oper
 def _comparison(on_integers: str, on_floats: str) -> Callable[["Value", "Operand"], "Value"]:
     def apply(left: "Value", right: "Operand") -> "Value":
         name = f"fcmp {on_floats}" if left.element == FLOAT else f"icmp {on_integers}"
+        name = name.replace(" s", " u") if left.kind == POINTER else name
         return left.code.emit(left.of("i1"), f"{name} {left}, {left.like(right).name}")
 
     return apply
@@ -97,6 +98,10 @@ class Value:
         return self.code.emit(POINTER, f"getelementptr i8, {self}, {self.code.word(other)}")
 
     __radd__ = __add__
+
+    def opaque(self) -> "Value":
+        """Return the same value, hidden from LLVM's rewriting of loops, which costs registers."""
+        return self.code.emit(self.kind, f"freeze {self}")
 
     def is_nan(self) -> "Value":
         return self.differs(self)
@@ -183,10 +188,17 @@ class Module:
         self.word_bytes = int(word[1:]) // 8
         self.globals: dict[str, str] = {}
         self.functions: list[Function] = []
+        self._shared: dict[Hashable, Function] = {}
 
     def function(self, result: str, *parameters: str, export: str | None = None) -> "Function":
         self.functions.append(Function(self, result, parameters, export))
         return self.functions[-1]
+
+    def shared(self, write: Callable[..., "Function"], *settings: Hashable) -> "Function":
+        """Return `write(self, *settings)`, which is written once for all who ask."""
+        if (key := (write, *settings)) not in self._shared:
+            self._shared[key] = write(self, *settings)
+        return self._shared[key]
 
     def __str__(self) -> str:
         return "\n".join([*self.globals.values(), *map(str, self.functions)])
@@ -274,6 +286,15 @@ class Function:
         self.write(f"br label %{inside}\n{inside}:")
         yield
         self.write(f"br {while_()}, label %{inside}, label %{after}\n{after}:")
+
+    @contextmanager
+    def loop(self, while_: Callable[[], Value]) -> Iterator[None]:
+        """Run the block for as long as the condition holds before it."""
+        test, inside, after = self._label(), self._label(), self._label()
+        self.write(f"br label %{test}\n{test}:")
+        self.write(f"br {while_()}, label %{inside}, label %{after}\n{inside}:")
+        yield
+        self.write(f"br label %{test}\n{after}:")
 
     def range(self, start: Index, stop: Index, step: int = 1) -> Iterator[Index]:
         """Make the body of a Python `for` into a loop. A constant single pass needs none."""

@@ -21,7 +21,6 @@ from spikeldl.runtime.engines.event.ir import (
     I8,
     I32,
     POINTER,
-    Function,
     Index,
     Module,
     Value,
@@ -66,7 +65,6 @@ class _Writer:
         self.module, self.memory = Module(self.instructions.word), Memory(self.instructions)
         self.memory.place(np.frombuffer(network_digest(network), np.uint8))
         self.encoder = Encoder(network, self.instructions, self.memory)
-        self.functions: dict[Shape, Function] = {}
         self.list_bytes = 0
 
         layers = [network.projection, *network.trunk, network.readout]
@@ -217,14 +215,12 @@ class _Writer:
         skips = self._skips(density, n_out, reads_features)
         has_shortcut = layer.shortcut is not None
         shape = Shape(n_in, n_out, gives, top, has_shortcut, skips, skips and density < _RARE)
-        if shape not in self.functions:
-            self.functions[shape] = write_layer(self.module, self.instructions, shape, self.chunk)
         self.list_bytes = max(self.list_bytes, skips * Events.size(n_in))
 
         bias = self.memory.place(padded(layer.bias.astype(np.float32), n_out))
         constants = self.memory.place(*layer_constants(layer, weight, shape, self.instructions))
         self.code.run(
-            self.functions[shape],
+            self.module.shared(write_layer, self.instructions, shape, self.chunk),
             self.constants + constants,
             self.constants + bias + step * (4 * n_out * (layer.bias.ndim - 1)),
             source,

@@ -12,7 +12,6 @@ _BYTES, _SHORTS = vector(I8, 16), vector(I16, 8)
 class Neon64(MaskedListing):
     dense_tile = 64
     skipping_tile = 128
-    add_pairs = "aarch64.neon.saddlp"
 
     def store_bytes(self, target: Value, values: list[Value], top: int, *, nearest: bool) -> None:
         code = target.code
@@ -41,7 +40,10 @@ class Neon64(MaskedListing):
             inputs = four.pick(range(8 * pair, 8 * pair + 8)).viewed(_BYTES)
             left, right = (v.pick(range(8 * half, 8 * half + 8)) for v in (weights, inputs))
             products.append(left.cast("sext", I16) * right.cast("sext", I16))
-        return sums + sums.code.intrinsic(self.add_pairs, sums.kind, products[0] + products[1])
+        return self.add_pairs(sums, products[0] + products[1])
+
+    def add_pairs(self, sums: Value, products: Value) -> Value:
+        return sums + sums.code.intrinsic("aarch64.neon.saddlp", sums.kind, products)
 
     def masks(self, signal: Value, size: int) -> list[Value]:
         bits = [self._bits(signal + first) for first in range(0, size, 16)]
@@ -78,8 +80,14 @@ class Neon32(Neon64):
     word = I32
     dense_tile = 32
     skipping_tile = 64
-    add_pairs = "arm.neon.vpaddls"
+    quads_at_once = 1  # With more, LLVM runs out of registers.
     store_bytes = Instructions.store_bytes
+
+    def spread_quad(self, source: Value, quad: int) -> Value:
+        return joined([(source + at).load(I16).spread(8) for at in (0, 2)])
+
+    def add_pairs(self, sums: Value, products: Value) -> Value:
+        return sums.intrinsic("arm.neon.vpadals", products)
 
     def masks(self, signal: Value, size: int) -> list[Value]:
         bits = [self._bits(signal + first) for first in range(0, size, 16)]

@@ -29,9 +29,9 @@ ROUNDER = 1.5 * 2**23
 # A dense step takes this many neighbouring inputs, as dot product instructions do.
 QUAD = 4
 # Counts that add up to no more than this cannot overflow a 16-bit sum of 8-bit weights.
-_BUDGET = 254
+BUDGET = 254
 # Ends a list. It is over any budget, so one test ends both a run of short sums and the list.
-_END = 255
+END = 255
 # Lists are written a whole register at a time.
 _LIST_SLACK = 64
 
@@ -71,6 +71,7 @@ class Instructions:
     lanes = 4  # Of 32 bits, in a register.
     granule = 16  # Every width is padded to a multiple of this.
     dense_tile = 16
+    quads_at_once = 4
     dense_rows = 1  # Rows that share each load of weights.
     dense_chains = 1  # Separate sums that it takes to hide the dot product's latency.
     skipping_tile = 32
@@ -106,13 +107,13 @@ class Instructions:
     ) -> list[list[Value]]:
         """Return, for each signal, the registers of 32-bit sums of a tile's `width` neurons."""
         code, n_registers = weights.code, width // self.lanes
-        n_quads = self.granule // QUAD
+        n_quads = self.quads_at_once
         n_chains = min(n_quads, -(-self.dense_chains // (len(signals) * n_registers)))
         zero = code.constant(0, vector(I32, self.lanes))
         sums = [
             [[Variable(zero) for _ in range(n_chains)] for _ in range(n_registers)] for _ in signals
         ]
-        for first in code.range(0, n_in, self.granule):
+        for first in code.range(0, n_in, n_quads * QUAD):
             start, sources = weights + first * width, [signal + first for signal in signals]
             for quad in range(n_quads):
                 inputs = [self.spread_quad(source, quad) for source in sources]
@@ -145,7 +146,7 @@ class Instructions:
             silent = code.constant(0, vector(I8, step))
             events.put(end.value, silent, silent, 0)
             end.value = (end.value + (step - 1)) & -step
-        (events.counts + end.value).store(code.constant(_END, vector(I8, step)))
+        (events.counts + end.value).store(code.constant(END, vector(I8, step)))
 
     def append_events(self, signal: Value, events: Events, end: Variable, is_rare: bool) -> None:
         code = signal.code
@@ -179,9 +180,9 @@ class Instructions:
             return reduce(Value.__add__, counts)
 
         coming = Variable(next_counts())
-        with code.repeat(lambda: coming.value < _END):
+        with code.repeat(lambda: coming.value < END):
             short = [Variable(code.constant(0, kind)) for kind in self.short_types(width)]
-            left = Variable(code.word(_BUDGET) - coming.value)
+            left = Variable(code.word(BUDGET) - coming.value)
             with code.when(left.value >= 0), code.repeat(lambda: left.value >= 0):
                 places = [events.indices(at.value + k).load(events.index_type) for k in range(step)]
                 rows = [weights + code.word(place) * width for place in places]
@@ -189,7 +190,7 @@ class Instructions:
                 at.value += step
                 coming.value = next_counts()
                 left.value -= coming.value
-            spent = code.word(_BUDGET) - left.value - coming.value
+            spent = code.word(BUDGET) - left.value - coming.value
             for total, part in zip(sums, self.widen([s.value for s in short], spent), strict=True):
                 total.value += part
         return [total.value for total in sums]

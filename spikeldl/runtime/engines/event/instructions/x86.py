@@ -87,7 +87,8 @@ class Avx2(MaskedListing):
     def add_events(
         self, short: list[Variable], rows: list[Value], counts: Value, total: Value
     ) -> None:
-        pair, start = counts.load(I16).spread(2 * self.lanes), 0
+        low_count, high_count = ((counts + k).load(I8).cast('zext', I16) for k in (0, 1))
+        pair, start = (low_count | high_count << 8).spread(2 * self.lanes), 0
         for low, high in zip(short[::2], short[1::2], strict=True):
             size = 2 * low.value.lanes
             first, second = ((row + start).load(vector(I8, size)) for row in rows)
