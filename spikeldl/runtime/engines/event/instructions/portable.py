@@ -58,6 +58,11 @@ class Events:
     def indices(self, at: Index) -> Value:
         return self.counts + (self.n_in + _LIST_SLACK) + at * self.index_bytes(self.n_in)
 
+    def rows(self, weights: Value, width: int, at: Value, n_events: int) -> list[Value]:
+        """Return where a tile has the weights of the events from `at` on."""
+        places = [self.indices(at + k).load(self.index_type) for k in range(n_events)]
+        return [weights + at.code.word(place) * width for place in places]
+
     def put(self, at: Value, counts: Value, offsets: Value, first: Index) -> None:
         """Write entries from `at` on, for the inputs that lie `offsets` bytes after `first`."""
         base = at.code.word(first).cast("trunc", self.index_type)
@@ -184,8 +189,7 @@ class Instructions:
             short = [Variable(code.constant(0, kind)) for kind in self.short_types(width)]
             left = Variable(code.word(BUDGET) - coming.value)
             with code.when(left.value >= 0), code.repeat(lambda: left.value >= 0):
-                places = [events.indices(at.value + k).load(events.index_type) for k in range(step)]
-                rows = [weights + code.word(place) * width for place in places]
+                rows = events.rows(weights, width, at.value, step)
                 self.add_events(short, rows, events.counts + at.value, coming.value)
                 at.value += step
                 coming.value = next_counts()

@@ -18,10 +18,15 @@ def _multiply_pairs(inputs: Value, weights: Value) -> Value:
     return weights.code.intrinsic(f"x86.{name}", result, inputs.viewed(weights.kind), weights)
 
 
-def _interleaved(size: int, half: int) -> list[int]:
-    """Return the lanes that `punpcklbw` (half 0) or `punpckhbw` takes from two registers."""
-    own = [lane for lane in range(size) if lane % _STRETCH // 8 == half]
-    return [lane + other for lane in own for other in (0, size)]
+def _dot(sums: Value, four: Value, weights: Value) -> Value:
+    kind, name = vector(I8, QUAD * sums.lanes), f"x86.avx512.vpdpbusd.{32 * sums.lanes}"
+    return sums.intrinsic(name, four.viewed(kind), weights.viewed(kind))
+
+
+def _interleaved(n_lanes: int, half: int, lane_bytes: int = 1) -> list[int]:
+    """Return the lanes that `punpckl` (half 0) or `punpckh` takes from two registers."""
+    own = [lane for lane in range(n_lanes) if lane * lane_bytes % _STRETCH // 8 == half]
+    return [lane + other for lane in own for other in (0, n_lanes)]
 
 
 class Avx2(MaskedListing):
@@ -110,14 +115,59 @@ class Avx2(MaskedListing):
 
 
 class AvxVnni(Avx2):
+    """The dot product takes four events at once, in sums that cannot overflow."""
+
     dense_chains = 8
+    events_at_once = QUAD
+    skipping_tile = 64
     skip_below = 0.4
 
     def dot(self, sums: Value, four: Value, block: Value, register: int) -> Value:
-        kind = vector(I8, QUAD * self.lanes)
-        weights = (block + register * QUAD * self.lanes).load(kind)
-        name = f"x86.avx512.vpdpbusd.{32 * self.lanes}"
-        return sums.code.intrinsic(name, sums.kind, sums, four.viewed(kind), weights)
+        size = QUAD * self.lanes
+        return _dot(sums, four, (block + register * size).load(vector(I8, size)))
+
+    def skipping_layout(self, tile: np.ndarray) -> np.ndarray:
+        # Undoes the interleaving of whole registers.
+        size, order = QUAD * self.lanes, np.arange(len(tile))
+        whole = order[: len(tile) // size * size]
+        whole[:] = whole.reshape(-1, QUAD, size // _STRETCH, QUAD).transpose(0, 2, 1, 3).ravel()
+        return tile[order].T
+
+    def skipping_sums(self, weights: Value, events: Events, width: int) -> list[Value]:
+        code = weights.code
+        zero = code.constant(0, vector(I32, self.lanes))
+        sums = [Variable(zero) for _ in range(width // self.lanes)]
+        at = Variable(code.word(0))
+
+        def goes_on() -> Value:
+            return (events.counts + at.value).load(I32) >= 0
+
+        with code.when(goes_on()), code.repeat(goes_on):
+            four = (events.counts + at.value).load(I32).spread(self.lanes)
+            rows = events.rows(weights, width, at.value, QUAD)
+            quads, start = [], 0
+            for size in self._pieces(width):
+                quads += self._as_quads([(row + start).load(vector(I8, size)) for row in rows])
+                start += size
+            for total, quad in zip(sums, quads, strict=True):
+                total.value = _dot(total.value, four, quad)
+            at.value += QUAD
+        return [total.value for total in sums]
+
+    def _as_quads(self, rows: list[Value]) -> list[Value]:
+        """Return registers in which each lane has a neuron's weights from all four rows."""
+        size, lanes = rows[0].lanes, self.lanes
+        if size < QUAD * lanes:
+            together, order = joined(rows), np.arange(QUAD * size).reshape(QUAD, -1).T
+            return [together.pick(order[at : at + lanes].ravel()) for at in range(0, size, lanes)]
+        quads = []
+        for half in (0, 1):
+            lower, upper = (
+                first.pick(_interleaved(size, half), second).viewed(vector(I16, size // 2))
+                for first, second in (rows[:2], rows[2:])
+            )
+            quads += [lower.pick(_interleaved(size // 2, k, 2), upper) for k in (0, 1)]
+        return quads
 
 
 class Avx512(AvxVnni):
@@ -143,7 +193,7 @@ class Avx512Compress(Avx512):
             counts = counts.pick(min(lane, size) for lane in range(64))
             fired = counts > 0
             kept = [
-                code.intrinsic("x86.avx512.mask.compress", items.kind, items, items, fired)
+                code.intrinsic("x86.avx512.mask.compress", items.kind, items, items.like(0), fired)
                 for items in (counts, code.constants(range(64), I8))
             ]
             n_fired = fired.viewed(self.word).intrinsic("ctpop")
