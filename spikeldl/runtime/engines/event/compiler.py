@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import llvmlite.binding as llvm
-import numpy as np
+from numpy._core import _multiarray_umath
 
 from spikeldl.errors import SettingError
 from spikeldl.formats import cache_folder, write_bytes
@@ -88,8 +88,7 @@ def _host() -> Cpu:
     with suppress(RuntimeError):  # Not every system lists them.
         features.append(llvm.get_host_cpu_features().flatten())
     # LLVM does not list Arm's dot product.
-    extensions = np.show_config(mode="dicts")["SIMD Extensions"]
-    if "ASIMDDP" in extensions.get("baseline", []) + extensions.get("found", []):
+    if _multiarray_umath.__cpu_features__.get("ASIMDDP"):
         features.append("+dotprod")
     return Cpu(
         llvm.get_process_triple(), llvm.get_host_cpu_name(), ",".join(filter(None, features))

@@ -212,7 +212,7 @@ class _Writer:
         weight = self.encoder.arranged(layer.weight) if reads_features else layer.weight
         n_out, n_in = map(self._padded, weight.shape)
         top = TOP_LEVEL if layer is network.projection else network.top
-        skips = self._skips(density, n_out, reads_features)
+        skips = self._skips(n_in, n_out, density, reads_features, gives == "spikes")
         has_shortcut = layer.shortcut is not None
         shape = Shape(n_in, n_out, gives, top, has_shortcut, skips, skips and density < _RARE)
         self.list_bytes = max(self.list_bytes, skips * Events.size(n_in))
@@ -231,12 +231,15 @@ class _Writer:
             self.n_rows,
         )
 
-    def _skips(self, density: float, n_out: int, reads_features: bool) -> bool:
+    def _skips(
+        self, n_in: int, n_out: int, density: float, reads_features: bool, is_one_step: bool
+    ) -> bool:
         if self.skip_zeros is not None and not reads_features:
             return self.skip_zeros and density < 1
         if not (reads_features or self.network.n_steps):
             return False
-        return self.instructions.skipping_pays(density, n_out)
+        top = TOP_LEVEL if reads_features else 1 if is_one_step else self.network.top
+        return self.instructions.skipping_cost.pays(n_in, n_out, density, top)
 
     def _density(self, index: int) -> float:
         """Return the share that is not zero of the input of the trunk's layer `index`."""

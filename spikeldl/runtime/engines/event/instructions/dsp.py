@@ -10,8 +10,25 @@ from functools import partial
 
 import numpy as np
 
-from spikeldl.runtime.engines.event.instructions.portable import BUDGET, END, QUAD, ROUNDER, Events, Instructions
-from spikeldl.runtime.engines.event.ir import I8, I32, POINTER, Function, Module, Value, Variable, vector
+from spikeldl.runtime.engines.event.instructions.portable import (
+    BUDGET,
+    END,
+    QUAD,
+    ROUNDER,
+    Events,
+    Instructions,
+    SkippingCost,
+)
+from spikeldl.runtime.engines.event.ir import (
+    I8,
+    I32,
+    POINTER,
+    Function,
+    Module,
+    Value,
+    Variable,
+    vector,
+)
 
 # The sums of this many inputs fit the 24 bits that the upper neuron of a pair has.
 _INPUTS_AT_ONCE = 512
@@ -30,7 +47,7 @@ class ArmDsp(Instructions):
     granule = QUAD
     dense_tile = 6
     skipping_tile = 12
-    skip_below = 0.6
+    skipping_cost = SkippingCost(weight=1.15, event=4, input=4, layer=50, count=0.004)
 
     def store_bytes(self, target: Value, values: list[Value], top: int, *, nearest: bool) -> None:
         for at, register in enumerate(values):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spikeldl.runtime.engines.event.instructions.masks import MaskedListing
-from spikeldl.runtime.engines.event.instructions.portable import QUAD, Instructions
+from spikeldl.runtime.engines.event.instructions.portable import QUAD, Instructions, SkippingCost
 from spikeldl.runtime.engines.event.ir import I8, I16, I32, Value, joined, vector
 
 _BYTES, _SHORTS = vector(I8, 16), vector(I16, 8)
@@ -12,6 +12,7 @@ _BYTES, _SHORTS = vector(I8, 16), vector(I16, 8)
 class Neon64(MaskedListing):
     dense_tile = 64
     skipping_tile = 128
+    skipping_cost = SkippingCost(weight=0.9, event=32, input=4, layer=300, count=0.003)
 
     def store_bytes(self, target: Value, values: list[Value], top: int, *, nearest: bool) -> None:
         code = target.code
@@ -64,7 +65,7 @@ class NeonDot(Neon64):
     dense_tile = 32
     dense_rows = 2
     dense_chains = 8
-    skip_below = 0.35
+    skipping_cost = SkippingCost(weight=2.1, event=32, input=8, layer=1000, count=0.003)
     dense_layout = Instructions.dense_layout
 
     def spread_quad(self, source: Value, quad: int) -> Value:

@@ -71,6 +71,25 @@ class Events:
         self.indices(at).store(offsets.cast("zext", self.index_type) + base)
 
 
+@dataclass(frozen=True)
+class SkippingCost:
+    """The parts of the skipping way, in multiply-adds of the dense way.
+
+    They are fitted to times on x86, single rows and batches alike, and to instruction counts on Arm.
+    """
+
+    weight: float  # For each weight that is read.
+    event: float  # Fetching an event takes as long as this many of its weights.
+    input: float  # For each input, to list the events.
+    layer: float  # Once: mostly a mispredicted branch and the wait for the list.
+    count: float = 0.0  # The share that each unit of the largest count adds, in shorter runs.
+
+    def pays(self, n_in: int, n_out: int, density: float, top: int) -> bool:
+        """Return whether to skip, if a share `density` of the inputs, up to `top`, is not zero."""
+        events = density * n_in * (n_out + self.event) * self.weight * (1 + self.count * top)
+        return events + n_in * self.input + self.layer < n_in * n_out
+
+
 class Instructions:
     word = I64
     lanes = 4  # Of 32 bits, in a register.
@@ -81,13 +100,7 @@ class Instructions:
     dense_chains = 1  # Separate sums that it takes to hide the dot product's latency.
     skipping_tile = 32
     events_at_once = 1
-    # In a very wide layer, skipping is faster where the share of events is below this.
-    skip_below = 0.8
-    listing_cost = 32  # Listing and fetching an event takes as long as this many of its weights.
-
-    def skipping_pays(self, density: float, n_out: int) -> bool:
-        """Return whether a layer is faster skipping, if this share of its inputs is not zero."""
-        return density < self.skip_below * n_out / (n_out + self.listing_cost)
+    skipping_cost = SkippingCost(weight=1.2, event=32, input=8, layer=500, count=0.003)
 
     def store_bytes(self, target: Value, values: list[Value], top: int, *, nearest: bool) -> None:
         """Store floats rounded down, or to the nearest, and clipped to [0, top]. NaN gives 0."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spikeldl.runtime.engines.event.instructions.masks import MaskedListing
-from spikeldl.runtime.engines.event.instructions.portable import QUAD, Events
+from spikeldl.runtime.engines.event.instructions.portable import QUAD, Events, SkippingCost
 from spikeldl.runtime.engines.event.ir import I8, I16, I32, Value, Variable, joined, vector
 
 # The intrinsics for registers of 16, 32 and 64 bytes.
@@ -35,7 +35,7 @@ class Avx2(MaskedListing):
     dense_rows = 2
     skipping_tile = 128
     events_at_once = 2
-    skip_below = 0.65
+    skipping_cost = SkippingCost(weight=1.05, event=32, input=4, layer=1000, count=0.012)
 
     def store_bytes(self, target: Value, values: list[Value], top: int, *, nearest: bool) -> None:
         code, size = target.code, 4 * self.lanes
@@ -92,7 +92,7 @@ class Avx2(MaskedListing):
     def add_events(
         self, short: list[Variable], rows: list[Value], counts: Value, total: Value
     ) -> None:
-        low_count, high_count = ((counts + k).load(I8).cast('zext', I16) for k in (0, 1))
+        low_count, high_count = ((counts + k).load(I8).cast("zext", I16) for k in (0, 1))
         pair, start = (low_count | high_count << 8).spread(2 * self.lanes), 0
         for low, high in zip(short[::2], short[1::2], strict=True):
             size = 2 * low.value.lanes
@@ -120,7 +120,7 @@ class AvxVnni(Avx2):
     dense_chains = 8
     events_at_once = QUAD
     skipping_tile = 64
-    skip_below = 0.4
+    skipping_cost = SkippingCost(weight=1.7, event=32, input=8, layer=3000)
 
     def dot(self, sums: Value, four: Value, block: Value, register: int) -> Value:
         size = QUAD * self.lanes
