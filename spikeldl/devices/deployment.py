@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from importlib.util import find_spec
 from pathlib import Path
 
 from spikeldl.devices.device import Device
@@ -19,6 +18,7 @@ from spikeldl.devices.releases import add_release, tryout_deadline_s
 from spikeldl.devices.replacement import require_same_interface
 from spikeldl.errors import DeviceError, SettingError
 from spikeldl.formats import PathLike
+from spikeldl.native import compile_model
 from spikeldl.runtime import ModelInfo, read_info
 
 log = logging.getLogger(__name__)
@@ -85,8 +85,6 @@ def deploy(
 def native_obstacle(device: Device, info: ModelInfo | None = None) -> str | None:
     """Say why `device` gets no native code, for the model that `info` describes or for any."""
     profile = device.profile
-    if not find_spec("spikeldl.native"):
-        return "This copy of spikeldl has no compiler."
     if profile.engine not in ("auto", "event"):
         return f"The profile asks for the {profile.engine} engine."
     if not profile.event_engine and profile.engine == "auto":
@@ -115,8 +113,6 @@ def _send(device: Device, model: PathLike, staged: str, compiled: bool) -> str |
     with tempfile.TemporaryDirectory() as folder:
         files, library = {"model.onnx": Path(model)}, None
         if compiled:
-            from spikeldl.native import compile_model
-
             log.info("Compiling for %s.", device.cpu)
             products = compile_model(model, folder, device.cpu or "")
             assert products.library and products.stream

@@ -24,7 +24,7 @@ from spikeldl.runtime.engines.lynxi import SDK_FIX, SDK_PYTHONS
 # onnxruntime would send telemetry if it were imported without the switch.
 _IMPORT = (
     "import importlib, os, sys; os.environ['ORT_DISABLE_TELEMETRY'] = '1'; "
-    "sys.path[:1] = filter(None, [os.environ.get('LYNPY_FOLDER')]); "
+    "sys.path[:] = filter(None, [os.environ.get('LYNPY_FOLDER'), *sys.path]); "
     "print(getattr(importlib.import_module(sys.argv[1]), '__version__', 'present'))"
 )
 

@@ -33,7 +33,8 @@ prune() {
     do
         case "$kept " in
         *" $folder "*) ;;
-        *) rm -f "$folder/complete" && rm -rf "$folder" || : ;;
+        # Moved away first, so that a half-removed folder is never taken for a whole one.
+        *) mv "$folder" "$claim/unused" 2>/dev/null && rm -rf "$claim/unused" || : ;;
         esac
     done
 }

@@ -12,7 +12,7 @@ _GREETING = b"spikeldl"
 _IDENTIFY = r"""
 field() { printf '%s\000' "$1"; }
 field spikeldl
-cat /proc/device-tree/model 2>/dev/null || field ''  # It ends in a NUL of its own.
+field "$({ tr -d '\000' </proc/device-tree/model; } 2>/dev/null)"
 field "$(getprop ro.product.model 2>/dev/null)"
 field "$(/usr/sbin/sysctl -n machdep.cpu.brand_string 2>/dev/null)"
 field "$(uname -s)"; field "$(uname -m)"; field "$HOME"; field "$(command -v sh)"

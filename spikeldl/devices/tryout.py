@@ -16,7 +16,7 @@ from spikeldl.runtime.engines import fastest
 def try_out(model: str, engine: str, threads: str, n_rows: str, library: str | None = None) -> str:
     # The event engine comes only as a library from the host.
     names = {*available_engines(model)} - {"event"} if engine == "auto" else {engine}
-    predictors = {name: Predictor(model, name, int(threads)) for name in names}
+    predictors = {name: Predictor(model, name, int(threads), library=library) for name in names}
     check_rows = next(iter(predictors.values())).info.check_rows
     rows = check_rows.take(np.arange(int(n_rows)), 0, mode="wrap")
     engine = fastest({name: each.predict for name, each in predictors.items()}, rows)

@@ -1,18 +1,15 @@
 """Deploying and predicting through a real OpenSSH server, into a folder with an awkward name."""
 
-import io
 import platform
 import signal
 import subprocess
 import sys
 import threading
-from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
+from deployed_models import as_lines, assert_runs, with_wrong_check_rows
 from networks import random_network, random_rows
 from ssh_server import Relay, make_key, processes_with, running_until, wait_until
 from stand_in_wheels import write_stand_in_wheel
@@ -20,11 +17,9 @@ from stand_in_wheels import write_stand_in_wheel
 from spikeldl.cli.main import main
 from spikeldl.export import export
 from spikeldl.runtime import Predictor, read_info
-from spikeldl.runtime.info import METADATA_KEY
-from spikeldl.runtime.model_file import seal
 
 ROWS = random_rows(3)
-LINES = [",".join(map(str, row)) + "\n" for row in ROWS]
+LINES = as_lines(ROWS)
 
 
 @pytest.fixture
@@ -38,13 +33,6 @@ def deployed(installed, on_pi, models, capsys):
     """Deploy the first model, and return the command that was printed."""
     assert main(["deploy", str(models[0]), *on_pi]) == 0
     return capsys.readouterr().out
-
-
-def assert_runs(command, model):
-    done = subprocess.run(command, shell=True, input="".join(LINES), capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    answers = np.loadtxt(io.StringIO(done.stdout), delimiter=",", skiprows=1)
-    np.testing.assert_allclose(answers, Predictor(model, "onnx").predict(ROWS), atol=1e-5)
 
 
 def leftovers(directory):
@@ -102,11 +90,7 @@ def test_doctor_finds_a_damaged_release_and_no_rollback_leads_to_it(
 def test_a_model_that_fails_its_check_rows_is_not_switched_to(
     deployed, on_pi, models, tmp_path, device_directory, capsys
 ):
-    graph, info = onnx.load(models[1]), read_info(models[1])
-    wrong = replace(info, check_outputs=info.check_outputs[::-1])
-    onnx.helper.set_model_props(graph, {METADATA_KEY: wrong.to_json()})
-    (tmp_path / "wrong.onnx").write_bytes(seal(graph.SerializeToString()))
-    assert main(["deploy", str(tmp_path / "wrong.onnx"), *on_pi]) == 1
+    assert main(["deploy", with_wrong_check_rows(models[1], tmp_path / "bad.onnx"), *on_pi]) == 1
     assert "nothing was switched over" in capsys.readouterr().err
     assert_runs(deployed, models[0])
     assert not leftovers(device_directory)
@@ -152,20 +136,42 @@ def test_nothing_is_sent_to_a_host_whose_key_changed(
     assert not device_directory.exists()
 
 
+CRASHING_COREML = """
+import os, sys
+sys.path.remove(os.path.dirname(__file__))
+del sys.modules["onnxruntime"]
+import onnxruntime
+real = onnxruntime.InferenceSession
+def session(*given, **named):
+    if "CoreML" in repr((given[1:], named)):
+        os.kill(os.getpid(), 9)
+    return real(*given, **named)
+onnxruntime.InferenceSession = session
+onnxruntime.get_available_providers = lambda: ["CoreMLExecutionProvider", "CPUExecutionProvider"]
+"""
+
+
+def test_an_engine_that_crashes_is_left_out(on_pi, models, write_profile, tmp_path, caplog, capsys):
+    (tmp_path / "onnxruntime.py").write_text(CRASHING_COREML)
+    write_profile(engine="auto", event_engine=False, launcher=["env", f"PYTHONPATH={tmp_path}"])
+    assert main(["deploy", str(models[0]), *on_pi]) == 0
+    assert "Only the onnx engine works" in caplog.text
+    assert_runs(capsys.readouterr().out, models[0])
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the stand-in wheels are for Linux")
-def test_the_host_brings_wheels_to_a_device_without_internet(
+def test_a_device_without_internet_is_brought_numpy_and_needs_nothing_else(
     on_pi, models, write_profile, tmp_path, monkeypatch, capsys
 ):
-    write_profile(system_packages=False)
+    write_profile(engine="auto", system_packages=False)
     assert main(["deploy", str(models[0]), *on_pi]) == 1
     assert "Neither pi nor this machine could fetch" in capsys.readouterr().err
-    # The device then has these two packages and no others, as a real one would.
+    # The device then has this package and no other, as a real one would.
     (slim := tmp_path / "slim").mkdir()
-    for name in ("numpy", "onnxruntime"):
-        (slim / name).symlink_to(Path(find_spec(name).origin).parent)
-        (slim / f"{name}.libs").symlink_to(f"{(slim / name).readlink()}.libs")
-        write_stand_in_wheel(tmp_path, name, f"py3-none-manylinux_2_17_{platform.machine()}", slim)
-        write_stand_in_wheel(tmp_path, name, "py3-none-manylinux_2_17_riscv64")
+    (slim / "numpy").symlink_to(Path(np.__file__).parent)
+    (slim / "numpy.libs").symlink_to(f"{Path(np.__file__).parent}.libs")
+    for machine, path in ((platform.machine(), slim), ("riscv64", "/nowhere")):
+        write_stand_in_wheel(tmp_path, "numpy", f"py3-none-manylinux_2_17_{machine}", path)
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     assert main(["deploy", str(models[0]), *on_pi]) == 0
     assert_runs(capsys.readouterr().out, models[0])

@@ -45,6 +45,7 @@ def test_connecting_applies_the_boards_settings(tmp_path):
         ('engine = "gpu"', "one of auto, onnx"),
         ('event_engine = "no"', "true or false"),
         ('launcher = "nice"', "list of words"),
+        ('cpu = "cortex-m4"', "one of host"),
         ("python = true", "or false"),
         ("directory = 3", "text"),
         ('[boards."Pi"]\nprecision = "int4"', "one of float16"),

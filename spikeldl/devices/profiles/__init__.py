@@ -10,12 +10,14 @@ from spikeldl.errors import SettingError
 from spikeldl.formats import PathLike
 from spikeldl.network.integer import SCHEDULES
 from spikeldl.runtime.engines import ENGINES
+from spikeldl.runtime.engines.event.cpus import CPUS
 from spikeldl.runtime.info import PRECISIONS
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
 _CHOICES = {
     "transport": ("local", "ssh", "adb"),
+    "cpu": tuple(name for name, cpu in CPUS.items() if cpu.has_os),
     "engine": ENGINES,
     "precision": PRECISIONS,
     "schedule": SCHEDULES,

@@ -80,7 +80,6 @@ class LynxiEngine:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._complaints,
-            cwd=self._folder,
         )
         weakref.finalize(self, _stop, self._runner, self._complaints)
         n_batches = -(-N_COMPARED_ROWS // self._n_rows)

@@ -11,7 +11,8 @@ if __name__ == "__main__":
     # The SDK prints, so answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    sys.path.insert(0, os.environ.get("LYNPY_FOLDER", ""))
+    # An empty entry would stand for the working directory.
+    sys.path[:] = filter(None, [os.environ.get("LYNPY_FOLDER"), *sys.path])
 
     import lynpy
     import numpy as np
