@@ -83,15 +83,25 @@ typedef uint16_t Pairs __attribute__((vector_size(16)));
 typedef uint32_t Quads __attribute__((vector_size(16)));
 typedef uint64_t Halves __attribute__((vector_size(16)));
 
+static inline int before_comma(Bytes text) {
+#ifdef __SSE2__
+    typedef char Chars __attribute__((vector_size(16)));
+    return __builtin_ctz(__builtin_ia32_pmovmskb128((Chars)(text == ',')) | 1 << 16);
+#else /* Half a byte for each character. */
+    typedef uint8_t Nibbles __attribute__((vector_size(8)));
+    uint64_t commas = (uint64_t)__builtin_convertvector((Pairs)(text == ',') >> 4, Nibbles);
+    return commas ? __builtin_ctzll(commas) / 4 : 16;
+#endif
+}
+
 /* As `read_number`, but faster, for up to 15 characters with no exponent and a comma behind.
    Their digits and power of ten are exact as doubles, so one division rounds as Python does. */
 static inline const char *read_short_number(const char *at, float *value) {
     static const uint8_t LAST[32] = {[16 ... 31] = 255};
     static const double SIGNS[] = {1, -1};
-    Halves commas = (Halves)(*(Bytes *)at == ',');
-    if (!(commas[0] | commas[1])) return NULL;
-    int is_late = !commas[0], is_negative = *at == '-';
-    const char *end = at + 8 * is_late + __builtin_ctzll(commas[0] | (commas[1] & -is_late)) / 8;
+    int n = before_comma(*(Bytes *)at), is_negative = *at == '-';
+    if (n == 16) return NULL;
+    const char *end = at + n;
     const char *point = at += is_negative;
     while (is_digit(*point)) point++;
     long has_point = *point == '.';
