@@ -192,8 +192,7 @@ def _from_table(table: Table, asked: Asked, apart: Apart | None, meaning: Meanin
     everywhere = table.places(block.rows, range(table.width))
     check_last_rows(block.numbers, block.texts, everywhere)
     if len(asked.labels) > 1:
-        spare = dict(zip(numeric, block.numbers.T, strict=True))
-        check_labels_are_whole(values, asked.labels, spare, everywhere)
+        check_labels_are_whole(values, asked.labels, block.numbers, numeric, everywhere)
     values, places = apart or (values, places)
     D, schema = to_distributions(values, places, meaning, votes=bool(asked.item))
     first_votes = None

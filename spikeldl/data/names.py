@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice, pairwise
 
 from spikeldl.errors import DataError
@@ -31,6 +32,7 @@ def tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
+@lru_cache(maxsize=2**17)  # Each of a wide table's names is judged several times.
 def words(name: str) -> str:
     """Return `name` as lower-case words: "SampleID" and "sample_id" give "sample id"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))

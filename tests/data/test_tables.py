@@ -69,6 +69,7 @@ FORMS = {
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.strip(),
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
+    "row of dashes": HEADER + "-,--,,-\n" + BODY,
     "title": "Survey of 2024\n\n" + CLEAN,
     "padded titles": "Survey,,,\nMay,,,\n,,,\n" + CLEAN,
     "title with a comma": "Survey, spring\n" + EUROPEAN,

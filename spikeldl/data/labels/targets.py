@@ -2,7 +2,6 @@
 
 import logging
 import re
-import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from spikeldl.data.categories import holds_numbers
+from spikeldl.data.categories import holds_numbers, report_lookalikes, usual_spellings
 from spikeldl.data.checks import (
     Places,
     as_numbers,
@@ -22,7 +21,7 @@ from spikeldl.data.checks import (
     frame_columns,
     normalise_shares,
 )
-from spikeldl.data.names import DataWarning, quote_names, tidy
+from spikeldl.data.names import DataWarning, quote_names
 from spikeldl.data.readers.cells import (
     any_number,
     find_decimal,
@@ -116,17 +115,15 @@ def to_distributions(
         return D, Schema(tuple(names)) if len(names) == n_columns else Schema.unnamed(n_columns)
     cells = as_texts(values[:, 0])
     counts = Counter(cells)
-    distinct = [cell for cell in counts if not is_missing(cell)]
-    if "NA" in counts and _is_na_a_class(distinct, meaning, places):
-        distinct.append("NA")
+    distinct = {cell: count for cell, count in counts.items() if not is_missing(cell)}
+    if "NA" in counts and _is_na_a_class(list(distinct), meaning, places):
+        distinct["NA"] = counts["NA"]
     if len(distinct) < 2:
         raise DataError(
             f"{places.at(column=0)}: the labels take {len(distinct)} different value(s), which "
             "leaves nothing to learn. Check --labels."
         )
-    if (
-        meaning.kind or _kind_of_column({cell: counts[cell] for cell in distinct}, places, votes)
-    ) == "classes":
+    if (meaning.kind or _kind_of_column(distinct, places, votes)) == "classes":
         return _from_classes(cells, distinct, places)
     # Several people's ratings are a distribution already.
     spread = 0.0 if votes and meaning.spread is None else meaning.spread
@@ -212,21 +209,16 @@ def _kind_of_column(counts: Mapping[str, int], places: Places, votes: bool) -> s
 
 
 def _from_classes(
-    cells: Sequence[str], distinct: Sequence[str], places: Places
+    cells: Sequence[str], counts: Mapping[str, int], places: Places
 ) -> tuple[np.ndarray, Schema]:
-    # Spreadsheets and pandas write class 3 as 3.0 once a cell is empty.
-    spelling = {
-        cell: cell.removesuffix(".0") if is_number(cell) else tidy(cell) for cell in distinct
-    }
+    spelling = usual_spellings(counts)
     names = sorted(set(spelling.values()))
     if all(map(is_number, names)):
         names.sort(key=lambda name: any_number(name) or 0)
     check_limit(places.at(column=0), len(names), MAX_LABELS, "classes")
     check_size(places.source, (len(cells), len(names)))
     logger.info("%s: %d classes, %s.", places.source, len(names), quote_names(names))
-    folded = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names]
-    if alike := [name for name, key in zip(names, folded, strict=True) if folded.count(key) > 1]:
-        logger.warning("%s: %s count as different classes.", places.source, quote_names(alike))
+    report_lookalikes(names, places.source, "classes")
     index = {cell: names.index(name) for cell, name in spelling.items()}
     rows = np.vstack([np.eye(len(names)), np.full(len(names), np.nan)]).astype(np.float32)
     return rows[[index.get(cell, -1) for cell in cells]], Schema(tuple(names), task="classes")

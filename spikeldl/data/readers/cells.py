@@ -41,12 +41,14 @@ def any_number(cell: str) -> float | None:
 
 
 def is_number(cell: str) -> bool:
+    if cell.replace(".", "", 1).isdecimal():
+        return True
     value = any_number(cell)
     return value is not None and value == value
 
 
 def is_text(cell: str) -> bool:
-    return any_number(cell) is None
+    return not cell.replace(".", "", 1).isdecimal() and any_number(cell) is None
 
 
 def is_missing(cell: str) -> bool:

@@ -24,8 +24,8 @@ MAX_LINE = 64 * MAX_COLUMNS
 _BYTES_AT_ONCE = 2**18
 _FIRST_LINES = 100
 _GARBLED = "\ufffd"
-# Stands in an empty cell while numpy reads the line.
-_NO_VALUE = "+nAN"
+# What stands in for the usual gaps while numpy reads the line, and what it was.
+_STAND_INS = {"+nAN": "", "-nAN": "NA"}
 
 
 class DelimitedTable(RecordTable):
@@ -207,12 +207,12 @@ class _QuickReader:
         try:
             return self._load(content, separator)
         except ValueError:
-            if separator == " " or '"' in content or _NO_VALUE in content:
+            if separator == " " or '"' in content or "nAN" in content:
                 raise
-        numbers, texts = self._load(_fill_empty_cells(content, separator), separator)
+        numbers, texts = self._load(_fill_gaps(content, separator), separator)
         if np.isnan(numbers).all(axis=1).any():
             raise ValueError("a row may be blank")
-        return numbers, [["" if cell == _NO_VALUE else cell for cell in cells] for cells in texts]
+        return numbers, [[_STAND_INS.get(cell, cell) for cell in cells] for cells in texts]
 
     def _load(self, content: str, separator: str) -> tuple[np.ndarray, list[list[str]]]:
         delimiter = None if separator == " " else separator
@@ -228,11 +228,13 @@ class _QuickReader:
         return (np.hstack(runs) if runs[1:] else runs[0]).take(self._order[wanted], axis=1)
 
 
-def _fill_empty_cells(content: str, separator: str) -> str:
+def _fill_gaps(content: str, separator: str) -> str:
     content = f"\n{content}\n"
-    # Twice between separators, since neighbouring empty cells share one.
+    # Twice between separators, since neighbouring cells share one.
     for pair in (separator * 2, separator * 2, "\n" + separator, separator + "\n"):
-        content = content.replace(pair, _NO_VALUE.join(pair))
+        for stand_in, gap in _STAND_INS.items():
+            if gap in content:
+                content = content.replace(gap.join(pair), stand_in.join(pair))
     return content[1:-1]
 
 

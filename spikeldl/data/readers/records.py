@@ -27,7 +27,7 @@ class RecordTable(Table):
         *,
         clear_cut: bool = True,
     ) -> None:
-        records = [(number, row) for number, row in first if not is_blank(row)]
+        records = [(number, row) for number, row in first if not _holds_nothing(row)]
         if not records:
             raise DataError(f"{source} is empty. Check that it is the right file.")
         rows = [row for _, row in records]
@@ -50,7 +50,9 @@ class RecordTable(Table):
         self, records: Sequence[Record], numeric: Sequence[int], text: Sequence[int]
     ) -> Block | None:
         # Whoever sends a stream a row of empty cells waits for its answer.
-        kept = (one for one in records if not is_blank(one[1]) or (self.is_live and one[1][1:]))
+        kept = (
+            one for one in records if not _holds_nothing(one[1]) or (self.is_live and one[1][1:])
+        )
         filled = [(number, self._fit(number, row)) for number, row in kept]
         self._n_blank += len(records) - len(filled)
         if not filled:
@@ -77,6 +79,11 @@ class RecordTable(Table):
     def _report_blanks(self) -> None:
         if self._n_blank:
             logger.info("%s: skipped %d empty rows.", self.source, self._n_blank)
+
+
+def _holds_nothing(row: Row) -> bool:
+    """Tell whether a row is blank, or only dashes, as a rule or an empty row of units is."""
+    return not any(cell.strip().strip("-") for cell in row)
 
 
 def is_blank(row: Row) -> bool:

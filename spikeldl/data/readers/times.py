@@ -40,8 +40,10 @@ def parse_times(cells: Sequence[str], places: Places) -> np.ndarray:
         decimal = find_decimal([cells], places, trust_points=True) or "."
         return parse_columns([cells], places, decimal)[:, 0]
     with suppress(ValueError):
-        stamps = map(datetime.fromisoformat, cells)
-        return np.array([at.replace(tzinfo=at.tzinfo or UTC).timestamp() for at in stamps])
+        stamps, epoch = map(datetime.fromisoformat, cells), datetime(1970, 1, 1)
+        return np.array(
+            [at.timestamp() if at.tzinfo else (at - epoch).total_seconds() for at in stamps]
+        )
     dates, clocks = [], np.empty(len(cells))
     for row, cell in enumerate(cells):
         if not (found := _STAMP.fullmatch(cell)):

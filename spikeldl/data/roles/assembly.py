@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spikeldl.data.categories import find_categories, to_codes
+from spikeldl.data.categories import find_categories, report_lookalikes, to_codes
 from spikeldl.data.checks import find_gaps, narrow_features
 from spikeldl.data.columns import REORDERED
 from spikeldl.data.dataset import Dataset
@@ -115,7 +115,9 @@ def _values(
             continue
         if decided[column][0] == "category":
             categories[column] = names = find_categories(cells) or ()
-            values[:, at] = to_codes(cells, names, table.places(contents.rows, [column]), 0)
+            own = table.places(contents.rows, [column])
+            values[:, at] = to_codes(cells, names, own, 0)
+            report_lookalikes(names, own.at(column=0), "categories")
         else:
             values[:, at] = table.to_numbers([cells], contents.rows, [column])[:, 0]
     return values, categories

@@ -1,7 +1,8 @@
 """Columns that would give the answer away, and rows that only sum up the others."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -16,31 +17,38 @@ _SUMMARY = re.compile(r"(grand |overall )?(totals?|sum|average|avg\.?|mean|media
 
 
 def check_labels_are_whole(
-    labels: np.ndarray, columns: Sequence[int], spare: Mapping[int, np.ndarray], places: Places
+    labels: np.ndarray,
+    columns: Sequence[int],
+    numbers: np.ndarray,
+    spare: Sequence[int],
+    places: Places,
 ) -> None:
-    """Refuse `spare` columns without which the labels lack their total. `places` names all."""
+    """Refuse `spare` columns, in `numbers`, without which the labels lack their total."""
     rows = _spread(np.flatnonzero(~np.isnan(labels).any(axis=1)))
     sums = labels[rows].sum(axis=1)
     if len(rows) < 5 or not np.isfinite(sums).all() or sums.std() <= 1e-6 * sums.mean():
         return
-    first, last, reach = min(columns), max(columns), range(_MOST_FORGOTTEN)
+    extra = numbers[rows]
+    extra[~((extra >= 0) & (extra < np.inf))] = np.nan
     # Any one column, or those that stand among and beside the labels.
-    spans = (range(first - left, last + right + 1) for left in reach for right in reach)
-    beside = sorted(([at for at in span if at in spare] for span in spans), key=len)
-    for chosen in filter(None, [*([at] for at in spare), *beside]):
-        extra = np.array([spare[at][rows] for at in chosen])
-        if not ((extra >= 0) & (extra < np.inf)).all():
-            continue
-        totals = sums + extra.sum(axis=0)
-        is_round = len(rows) >= 10 and np.isclose(totals.mean(), [1, 100], rtol=0.01).any()
-        # Rounding leaves a little scatter, which only a round total can excuse.
-        if totals.std() <= (0.5 if is_round else 1e-6) * sums.std():
-            titles = quote_names([(places.columns or ())[at] for at in chosen])
-            raise DataError(
-                f"{places.source}: with column {titles} the labels of every row sum to "
-                f"{totals.mean():.3g}, so it is a label too, and as a feature would give the "
-                "others away. Add it to --labels, or leave it out with --ignore."
-            )
+    first, last, reach = min(columns), max(columns), range(_MOST_FORGOTTEN)
+    positions = np.array(spare, int)
+    spans = [
+        np.flatnonzero((first - left <= positions) & (positions <= last + right))
+        for left, right in sorted(product(reach, reach), key=sum)
+    ]
+    totals = sums[:, None] + np.column_stack([extra, *(extra[:, at].sum(axis=1) for at in spans)])
+    means = totals.mean(axis=0)
+    is_round = (len(rows) >= 10) & np.isclose(means[:, None], [1, 100], rtol=0.01).any(axis=1)
+    # Rounding leaves a little scatter, which only a round total can excuse.
+    for at in np.flatnonzero(totals.std(axis=0) <= np.where(is_round, 0.5, 1e-6) * sums.std()):
+        chosen = positions[[at] if at < len(spare) else spans[at - len(spare)]]
+        titles = quote_names([(places.columns or ())[column] for column in chosen])
+        raise DataError(
+            f"{places.source}: with column {titles} the labels of every row sum to "
+            f"{means[at]:.3g}, so it is a label too, and as a feature would give the "
+            "others away. Add it to --labels, or leave it out with --ignore."
+        )
 
 
 def label_copies(X: np.ndarray, D: np.ndarray, schema: Schema) -> list[int]:

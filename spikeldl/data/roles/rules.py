@@ -7,7 +7,7 @@ import numpy as np
 
 from spikeldl.data.categories import find_categories, holds_numbers, holds_quantities
 from spikeldl.data.names import is_id_name, is_number_name, words
-from spikeldl.data.readers.cells import is_missing
+from spikeldl.data.readers.cells import is_missing, is_number
 from spikeldl.data.readers.table import Table
 from spikeldl.data.roles.contents import Asked, Cells, Role
 from spikeldl.data.roles.held_out import (
@@ -33,7 +33,7 @@ def columns_to_read(table: Table, asked: Asked) -> tuple[list[int], list[int]]:
         if chosen and column not in chosen:
             wanted = group_rank(name) is not None or is_time_name(name) or are_times(cells)
             text += [column] * wanted
-        elif not identifies and (holds_numbers(cells[:3]) or holds_numbers(cells)):
+        elif not identifies and (sum(map(is_number, cells[:3])) == 3 or holds_numbers(cells)):
             numeric.append(column)
         else:
             text.append(column)
