@@ -107,3 +107,13 @@ def test_a_row_without_an_image_of_its_own_is_named(load, name, message):
 def test_votes_on_images_are_pooled(load):
     found = load("photo,pet\n2.png,dog\n1.jpg,cat\n2.png,cat\n", votes_by="photo")
     assert found == (["2.png", "1.JPG"], [[0.5, 0.5], [1, 0]])
+
+
+def test_images_of_one_subject_are_a_group(tmp_path):
+    for number in range(4):
+        Image.fromarray(PIXELS).save(tmp_path / f"{number}.png")
+    rows = "".join(f"{n}.png,S{n // 2},{'ab'[n % 2]}\n" for n in range(4))
+    (tmp_path / "labels.csv").write_text("file,subject,mood\n" + rows)
+    found = load_image_labels(tmp_path, tmp_path / "labels.csv", "mood")
+    assert found.groups.tolist() == [0, 0, 1, 1]
+    assert [column.role for column in found.schema.columns] == ["group", "label"]

@@ -1,4 +1,5 @@
 import io
+import json
 import os
 import resource
 import signal
@@ -19,6 +20,7 @@ from spikeldl.cli.predict import PatientPredictor
 from spikeldl.export import export
 from spikeldl.export.graph import OPSET
 from spikeldl.export.images import backbone_file
+from spikeldl.native import compile_model
 from spikeldl.network import simulate
 from spikeldl.runtime import Predictor
 from spikeldl.schema import Schema
@@ -240,6 +242,17 @@ def test_a_small_input_loads_nothing_beyond_the_base_install(models, name):
     assert not loaded & {"llvmlite", "onnx", "torch", "scipy", "pandas", "pyarrow", "h5py", "PIL"}
 
 
+def test_a_compiled_library_runs_on_numpy_alone(models, tmp_path):
+    library = compile_model(models / "named", tmp_path / "compiled").library
+    env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    words = command(models, "-", "--library", str(library))
+    done = subprocess.run(words, input=FRAME.to_csv(), capture_output=True, text=True, env=env)
+    assert_expected(pd.read_csv(io.StringIO(done.stdout)))
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "numpy" in loaded
+    assert not loaded & {"onnxruntime", "llvmlite", "onnx", "scipy", "pandas"}
+
+
 def test_a_long_input_goes_on_to_the_faster_engine(models):
     model = PatientPredictor(models / "named", "auto", 1, patience_s=0)
     first = model.predictor
@@ -250,7 +263,7 @@ def test_a_long_input_goes_on_to_the_faster_engine(models):
 
 
 def test_an_image_model_takes_files_folders_and_streamed_paths(
-    predict, models, tmp_path, monkeypatch
+    predict, models, tmp_path, monkeypatch, capsys
 ):
     mean_colour = helper.make_graph(
         [
@@ -277,5 +290,14 @@ def test_an_image_model_takes_files_folders_and_streamed_paths(
         found = predict(*words, model="images")
         assert found.pop("file").tolist() == list(colours)
         np.testing.assert_allclose(found, expected, atol=1e-5)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("gone.png\nc.png"))
+    assert main(["predict", str(models / "images"), "-"]) == 1
+    assert capsys.readouterr().out.splitlines()[1] == "gone.png,,,"
+
+    (tmp_path / "labels.csv").write_text("file,mood\na.png,müde\nb.bmp,joy\n")
+    words = ["labels.csv", "--labels", "mood", "--images", "pets", "--json"]
+    assert main(["score", str(models / "images"), *words]) == 0
+    found = json.loads(capsys.readouterr().out)["metrics"]["kl"]
+    assert found == pytest.approx(-np.log(expected[[0, 1], [1, 0]]).mean(), 1e-3)
     assert "not images" in predict("c.png", fails=True)
     assert "no image" in predict("rows.csv", model="images", fails=True)

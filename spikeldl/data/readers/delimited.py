@@ -21,7 +21,7 @@ from spikeldl.errors import DataError, SettingError
 from spikeldl.limits import check_limit
 
 MAX_LINE = 64 * MAX_COLUMNS
-_BYTES_AT_ONCE = 2**18
+_BYTES_AT_ONCE = 2**17
 _FIRST_LINES = 100
 _GARBLED = "\ufffd"
 # What stands in for the usual gaps while numpy reads the line, and what it was.
