@@ -120,6 +120,7 @@ def test_whole_job_needs_no_writable_home_and_no_network(folder):
         ("torch", "train data.npz --out run", "train"),
         ("onnx", "export snn.npz --out other.onnx", "fast"),
         ("llvmlite", "predict model.onnx rows.csv --engine event", "fast"),
+        ("ziglang", "compile model.onnx --out native", "compile"),
         ("paramiko", "doctor --host 127.0.0.1:1", "devices"),
     ],
 )

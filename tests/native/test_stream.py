@@ -184,7 +184,7 @@ def test_unknown_option_prints_the_usage(folder):
 def test_damaged_text_stays_inside_the_buffers_of_a_build_with_a_c_library(folder, tmp_path, cc):
     """This is also how the driver is built for macOS."""
     (tmp_path / "constants.h").write_text(stream_constants(to_integers(NETWORK), None))
-    checks = "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-Wno-parentheses"
+    checks = "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-no-pie"
     cc(
         *checks,
         "-I",
