@@ -19,7 +19,7 @@ VERSIONS = {
     "network": 2,
     "model": 2,
     "summary": 1,
-    "result": 1,
+    "result": 2,
     "fold": 1,
 }
 

@@ -3,10 +3,12 @@
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from spikeldl.benchmarks.measure.protocol import turns
 from spikeldl.benchmarks.results import (
     BIN_RATIO,
+    Candidate,
     Contender,
     Measurement,
     Model,
@@ -21,11 +23,24 @@ IDLE_W = 2.0
 # name: (seconds for a call of one row, watts above idle). A call of n rows takes √n times as long.
 COSTS = {
     "snn": (20e-6, 3.0),
+    "rival": (50e-6, 3.5),
     "snn-stepwise": (90e-6, 3.0),
-    "mlp": (100e-6, 4.0),
-    "mlp-int8": (50e-6, 3.5),
-    "snn-dense": (40e-6, 3.2),
+    "rival-sparse": (60e-6, 3.5),
+    "mlp-event": (120e-6, 3.5),
+    "mlp-int8": (360e-6, 3.5),
+    "mlp": (720e-6, 4.0),
+    "snn-text": (120e-6, 3.0),
+    "rival-text": (150e-6, 3.0),
 }
+IN_ONNXRUNTIME = ("mlp", "mlp-int8", "against", "backbone")
+SCORED = ("snn", "snn-stepwise", "rival", "mlp-int8", "mlp", "against")
+CANDIDATES = [
+    Candidate("linear", [], None, None, 0.09, 60, False),
+    Candidate("mlp", [32, 32], 8, None, 0.05, 1500, False),
+    Candidate("mlp", [64, 64], None, None, 0.04, 5000, True),
+    Candidate("ann", [64, 64], None, None, 0.039, 3000, False),
+    Candidate("snn", [64, 64], None, 15, 0.04, 2000, True),
+]
 RAPL_RANGE_UJ = 262_143_328_850
 
 
@@ -50,8 +65,8 @@ def measurement(
     rng = np.random.default_rng(seed)
     windows, idle, now_s = [], [], 0.0
     for number in range(1, rounds + 1):
-        for batch in batches:
-            for name in turns([n for n in costs if n != "backbone" or batch == 1], number):
+        for batch in sorted({1, *batches}):
+            for name in turns([n for n in costs if batch in _sizes(n, batches)], number):
                 idle.append(Span(now_s + 1, 4.0))
                 call_s = costs[name][0] * math.sqrt(batch) * rng.normal(1, noise / 10)
                 bins = {round(math.log(call_s * 1e9, BIN_RATIO)): (n_calls := round(10 / call_s))}
@@ -61,8 +76,9 @@ def measurement(
                 now_s += 17
     idle.append(Span(now_s + 1, 4.0))
     power = _sampled(windows, idle, costs, rng, noise, drift_w) if metered else None
+    backbone = "resnet18" if "backbone" in costs else None
     fields = {
-        "run": Run("synthetic", 12, 5, 100, "resnet18" if "backbone" in costs else None),
+        "run": Run("synthetic", 12, 5, 100, backbone, False, "ties", CANDIDATES, "forest.onnx"),
         "host": "nowhere",
         "board": "Synthetic board",
         "profile": "local",
@@ -70,7 +86,7 @@ def measurement(
         "started": "2027-01-01T00:00:00+00:00",
         "protocol": "standard",
         "environment": {"Processor": "none"},
-        "contenders": {name: _contender(name, batches, rng) for name in costs},
+        "contenders": {name: _contender(name, batches) for name in costs},
         "windows": windows,
         "troubles": [],
         "power": power,
@@ -96,14 +112,27 @@ def _sampled(windows, idle, costs, rng, noise, drift_w):
     return Power("rapl", trace.covers, edges_s, trace.power_w.tolist(), idle)
 
 
-def _contender(name, batches, rng):
-    engines = dict.fromkeys([1] if name == "backbone" else batches, "onnx")
-    if name in ("snn-dense", "snn-again", "backbone"):
-        return Contender(1000, "0" * 64, engines, 10**8)
-    groups = (np.linspace(0.02, 0.06, 20) + rng.normal(0, 0.002, 20)).tolist()
+def with_error(found, name, factors):
+    """Return `found` with the KL of each group of rows multiplied for one contender."""
+    contender = found.contenders[name]
+    groups = (np.array(contender.model.kl_by_group) * factors).tolist()
+    model = replace(contender.model, kl_by_group=groups, scores={"kl": float(np.mean(groups))})
+    return replace(found, contenders={**found.contenders, name: replace(contender, model=model)})
+
+
+def _sizes(name, batches):
+    return [1] if name == "backbone" or name.endswith("-text") else batches
+
+
+def _contender(name, batches):
+    engines = dict.fromkeys(_sizes(name, batches), "onnx" if name in IN_ONNXRUNTIME else "event")
+    compiled_bytes = None if name in (*IN_ONNXRUNTIME, "snn-python") else 800
+    if name not in SCORED:
+        return Contender(1000, "0" * 64, engines, 10**6, None, compiled_bytes)
+    groups = np.linspace(0.02, 0.06, 20).tolist()
     spiking = name.startswith("snn")
     model = Model(
-        precision="int8" if name == "mlp-int8" else "float16",
+        precision="int8" if name in ("mlp-int8", "rival") else "float16",
         widths=[64, 64],
         n_steps=15 if spiking else None,
         firing_share=0.25,
@@ -113,4 +142,4 @@ def _contender(name, batches, rng):
         scores={"kl": float(np.mean(groups))},
         kl_by_group=groups,
     )
-    return Contender(1000, "0" * 64, engines, 10**8, model)
+    return Contender(1000 + 900 * spiking, "0" * 64, engines, 10**6, model, compiled_bytes)

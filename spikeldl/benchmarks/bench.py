@@ -1,7 +1,6 @@
-"""`bench`: a run's spiking model against its MLP, on one device or on several side by side."""
+"""`bench`: a run's spiking model against its rival, on one device or on several side by side."""
 
 import logging
-import os
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,16 +9,16 @@ from functools import cache, partial
 from pathlib import Path
 from threading import Event
 
-from spikeldl.benchmarks.measure.contenders import Entry, export_contenders
+from spikeldl.benchmarks.measure.contenders import Field, Setup, choose_setup, prepare_field
 from spikeldl.benchmarks.measure.protocol import Protocol
 from spikeldl.benchmarks.measure.rounds import measure
 from spikeldl.benchmarks.measure.stand_in import train_stand_in
-from spikeldl.benchmarks.results import Measurement, Name, write_result
+from spikeldl.benchmarks.results import Measurement, write_result
 from spikeldl.data.writing import check_output
 from spikeldl.devices.device import Device, connect
 from spikeldl.devices.profiles import load_profile
 from spikeldl.errors import DeviceError, SettingError, SpikeLDLError
-from spikeldl.formats import PathLike
+from spikeldl.formats import PathLike, claim
 from spikeldl.runs import files
 from spikeldl.runs.reading import Trained, load_run
 
@@ -48,16 +47,17 @@ def bench(
         Replace an existing `out`.
     """
     protocol = protocol or Protocol()
-    check_request(run, out, protocol, force)
     with ExitStack() as stack:
+        stack.enter_context(claim(out))
+        check_request(run, out, protocol, force)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="spikeldl-")))
         trained = train_stand_in(folder / "gene-shaped") if run is None else load_run(run)
         devices = devices or [stack.enter_context(connect(load_profile("local")))]
         _refuse_sharing(devices)
         outcomes = _side_by_side(_jobs(devices, trained, protocol, folder))
-    measurements = [each for each in outcomes if isinstance(each, Measurement)]
-    if measurements:
-        write_result(out, measurements)
+        measurements = [each for each in outcomes if isinstance(each, Measurement)]
+        if measurements:
+            write_result(out, measurements)
     failures = [
         f"{device.transport.name}: {outcome}"
         for device, outcome in zip(devices, outcomes, strict=True)
@@ -74,12 +74,11 @@ def check_request(run: PathLike | None, out: PathLike, protocol: Protocol, force
     out = Path(out)
     if run is None and protocol.name != "paper":
         raise SettingError("Give RUN, the folder that `spikeldl train --out` wrote.")
+    if protocol.against and not Path(protocol.against).is_file():
+        raise SettingError(f"There is no {protocol.against}. Give --against an ONNX file.")
     if out.suffix.lower() != ".json":
         raise SettingError(f"{out} cannot hold a result. Name a .json file, such as result.json.")
     check_output(out, [Path(run, files.SUMMARY)] if run else [], force)
-    folder = next(parent for parent in out.resolve().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-        raise SettingError(f"Nothing can be written in {folder}. Choose another place for {out}.")
 
 
 def _refuse_sharing(devices: Sequence[Device]) -> None:
@@ -97,18 +96,22 @@ def _refuse_sharing(devices: Sequence[Device]) -> None:
 def _jobs(
     devices: Sequence[Device], trained: Trained, protocol: Protocol, folder: Path
 ) -> list[Job]:
+    """Compile for all devices first, so that none is measured while this machine is at work."""
+
     @cache
-    def entries(precision: str, static_rows: int | None) -> dict[Name, Entry]:
-        log.info("Exporting and scoring the contenders.")
-        place = folder / f"{precision}-{static_rows}"
-        found = export_contenders(trained, place, precision, static_rows)
-        return {**found, "snn-again": Entry(found["snn"].path)} if protocol.control else found
+    def field(setup: Setup) -> Field:
+        log.info("Exporting, scoring and compiling the contenders.")
+        return prepare_field(trained, setup, protocol, Path(tempfile.mkdtemp(dir=folder)))
+
+    def failed(error: DeviceError, _: Event) -> Measurement:
+        raise error
 
     jobs: list[Job] = []
     for device in devices:
-        precision = "float16" if protocol.name == "paper" else device.profile.precision
-        files = entries(precision, device.profile.static_rows)
-        jobs.append(partial(measure, device, trained, files, protocol))
+        try:
+            jobs.append(partial(measure, device, field(choose_setup(device, protocol)), protocol))
+        except DeviceError as error:
+            jobs.append(partial(failed, error))
     return jobs
 
 

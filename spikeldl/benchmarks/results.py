@@ -1,13 +1,18 @@
-"""The result file: raw windows and power samples, from which every summary is derived."""
+"""The result file: raw windows and power samples, from which every summary is derived.
+
+Version 1 lacks the fields that have a default, and has no rival: its MLPs ran in onnxruntime.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
+import numpy as np
 from msgspec import Meta, Struct
 
-from spikeldl.errors import FormatError
+from spikeldl.devices.meters.trace import PowerTrace
+from spikeldl.errors import FormatError, MeterError
 from spikeldl.formats import PathLike, read_json, write_json
 from spikeldl.limits import check_limit
 
@@ -21,7 +26,23 @@ Amount = Annotated[float, Meta(ge=0, le=1e15)]
 Duration = Annotated[float, Meta(ge=1e-12, le=1e9)]
 Count = Annotated[int, Meta(ge=1, le=10**15)]
 Bin = Annotated[int, Meta(ge=0, le=2000)]
-Name = Literal["snn", "snn-stepwise", "mlp", "mlp-int8", "snn-dense", "snn-again", "backbone"]
+# docs/benchmarking.md describes them. Only version 1 has snn-dense, with every neuron firing.
+Name = Literal[
+    "snn", "rival", "rival-sparse", "snn-text", "rival-text", "snn-stepwise", "mlp-event",
+    "mlp-int8", "mlp", "snn-dense", "snn-python", "against", "snn-again", "backbone",
+]  # fmt: skip
+
+
+class Candidate(Struct, frozen=True):
+    """A model that training tried."""
+
+    family: Literal["linear", "mlp", "ann", "snn"]
+    widths: list[Count]
+    projection: Count | None
+    n_steps: Count | None
+    kl: Number
+    weights_read: Amount
+    chosen: bool
 
 
 class Run(Struct, frozen=True):
@@ -31,13 +52,17 @@ class Run(Struct, frozen=True):
     n_scored_rows: Count
     backbone: str | None = None
     synthetic: bool = False  # Trained on made-up rows, so its scores mean nothing.
+    # Whether training found an MLP as accurate as the SNN, or only came close, or did not look.
+    rival: Literal["ties", "closest", "unsearched"] = "unsearched"
+    candidates: list[Candidate] = []
+    against: str | None = None  # The name of the user's own model.
 
 
 class Model(Struct, frozen=True):
     """What the host knows of a contender's network. Counts are means for one row."""
 
     precision: str
-    widths: Annotated[list[Count], Meta(min_length=1)]
+    widths: list[Count]  # Empty for the user's own model, of which only the scores are known.
     n_steps: Count | None
     firing_share: Amount
     spikes: Amount | None
@@ -50,9 +75,10 @@ class Model(Struct, frozen=True):
 class Contender(Struct, frozen=True):
     file_bytes: Count
     sha256: str
-    engines: dict[Count, str]  # The fastest, by batch size.
-    peak_memory_bytes: Count
+    engines: dict[Count, str]  # By batch size.
+    peak_memory_bytes: Count | None
     model: Model | None = None  # None for the contenders that only explain the others.
+    compiled_bytes: Count | None = None  # None where it was called from Python, not by `stream`.
 
 
 class Span(Struct, frozen=True):
@@ -76,6 +102,7 @@ class Window(Span, frozen=True):
     cpu_s: Amount
     median_s: Duration
     latency_bins: Annotated[dict[Bin, Count], Meta(min_length=1)]
+    calls_per_lap: Count = 1  # Calls timed as one. Each counts with the lap's mean.
 
 
 class Trouble(Span, frozen=True):
@@ -88,12 +115,19 @@ class Power(Struct, frozen=True):
     meter: str
     covers: str
     edges_s: list[Number]  # power_w[i] lasts from edges_s[i] to edges_s[i + 1].
-    power_w: Annotated[list[Amount], Meta(min_length=1)]
+    power_w: Annotated[list[Number], Meta(min_length=1)]
     idle: list[Span]
 
     def __post_init__(self) -> None:
         if len(self.edges_s) != len(self.power_w) + 1 or self.edges_s != sorted(self.edges_s):
             raise ValueError("the power samples and their times do not fit")
+        try:
+            self.trace()
+        except MeterError as error:
+            raise ValueError("the power samples are not plausible") from error
+
+    def trace(self) -> PowerTrace:
+        return PowerTrace(np.array(self.power_w), np.array(self.edges_s))
 
 
 class Measurement(Struct, frozen=True):
@@ -115,8 +149,8 @@ class Measurement(Struct, frozen=True):
     notes: list[str]
 
     def __post_init__(self) -> None:
-        compared = {"snn", "mlp"} | (self.contenders.keys() & {"mlp-int8"})
-        if not compared <= self.models.keys():
+        compared = self.contenders.keys() & {"rival", "mlp-int8", "mlp"}
+        if not compared or not {"snn", *compared} <= self.models.keys():
             raise ValueError("the SNN or a baseline is missing")
         timed = {(window.contender, window.batch) for window in self.windows}
         listed = {(name, size) for name, each in self.contenders.items() for size in each.engines}

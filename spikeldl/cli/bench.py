@@ -1,4 +1,4 @@
-"""`spikeldl bench`: measure a run's spiking model against its MLP."""
+"""`spikeldl bench`: measure a run's spiking model against its rival."""
 
 import argparse
 import logging
@@ -19,6 +19,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", nargs="?", type=Path, metavar="RUN", help="the folder of `train`")
     parser.add_argument("--out", type=Path, required=True, metavar="RESULT.json")
     parser.add_argument("--force", action="store_true", help="replace an existing result")
+    parser.add_argument(
+        "--against",
+        type=Path,
+        metavar="MODEL.onnx",
+        help="also run your own model, which maps the same features to probabilities",
+    )
     method = parser.add_argument_group("method")
     method.add_argument("--batch", type=sizes, metavar="1,32", help="rows a call (default: 1,32)")
     method.add_argument("--rounds", type=int, metavar="N", help="default: 5 with a meter, else 10")
@@ -40,17 +46,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from spikeldl.benchmarks.bench import bench, check_request
-    from spikeldl.benchmarks.report.verdict import cautions, credit, headlines, losses
+    from spikeldl.benchmarks.report.cautions import cautions
+    from spikeldl.benchmarks.report.headline import headlines, losses, remarks
     from spikeldl.benchmarks.summary import Summary
 
-    protocol = Protocol(args.protocol, args.batch, args.rounds, args.seconds, args.control)
+    pace = args.batch, args.rounds, args.seconds
+    protocol = Protocol(args.protocol, *pace, args.control, args.against)
     check_request(args.run, args.out, protocol, args.force)  # Before any password is typed.
     with ExitStack() as stack:
         devices = [stack.enter_context(open_device(args, host)) for host in args.host or [None]]
         measurements = bench(args.run, args.out, devices, protocol, force=args.force)
     for summary in map(Summary, measurements):
         print(f"{summary.measurement.run.name} on {summary.measurement.host}")
-        lines = [*headlines(summary), *credit(summary)]
+        lines = [*headlines(summary), *remarks(summary)]
         lines += [f"Where it loses. {loss}" for loss in losses(summary)]
         for line in [*lines, *(f"Caution: {caution}" for caution in cautions(summary))]:
             print(f"  {line}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spikeldl.benchmarks.bench import bench
 from spikeldl.benchmarks.report import write_report
-from spikeldl.benchmarks.report.verdict import credit, headlines
+from spikeldl.benchmarks.report.headline import headlines, remarks
 from spikeldl.benchmarks.summary import Summary
 from spikeldl.cli.train_summary import describe_run
 from spikeldl.data import demo_dataset, write_dataset
@@ -19,7 +19,6 @@ from spikeldl.errors import SettingError
 logger = logging.getLogger(__name__)
 
 _FOLDER = "spikeldl-demo"
-_TRAINING_BUDGET_S = 30
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,16 +40,14 @@ def run(args: argparse.Namespace) -> None:
     )
     dataset = demo_dataset()
     write_dataset(data, dataset)
-    summary = train_run(
-        dataset, trained, random_state=0, progress=True, time_budget=_TRAINING_BUDGET_S
-    )
+    summary = train_run(dataset, trained, random_state=0, progress=True)
     print(describe_run(summary, trained), end="\n\n", flush=True)
 
-    logger.info("2/3 Timing the SNN against the MLP. To measure energy, use `spikeldl bench`.")
+    logger.info("2/3 Timing the SNN against its rival. To measure energy, use `spikeldl bench`.")
     with connect(replace(load_profile("local"), meter="none")) as device:
         (measurement,) = bench(trained, result, [device])
     outcome = Summary(measurement)
-    print(*headlines(outcome), *credit(outcome), sep="\n", end="\n\n", flush=True)
+    print(*headlines(outcome), *remarks(outcome), sep="\n", end="\n\n", flush=True)
 
     logger.info("3/3 Writing the report.")
     write_report([result], report)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spikeldl.data import check_distributions, check_features
+from spikeldl.data import check_distributions, model_features
 from spikeldl.data.readers.arrays import open_arrays
 from spikeldl.errors import FormatError
 from spikeldl.formats import PathLike, read_json
@@ -50,7 +50,7 @@ def load_run(folder: PathLike) -> Trained:
         return folder / name
 
     snn, mlp, holdout_snn, holdout_mlp = (load_network(present(name)) for name in _NETWORKS)
-    X, D = _held_out_rows(present(files.VALIDATION_ROWS))
+    X, D = _held_out_rows(present(files.VALIDATION_ROWS), snn)
     summary = read_json(path, "summary") if (path := folder / files.SUMMARY).is_file() else {}
     ann, holdout_ann = mlp, holdout_mlp
     if "rival" in summary:
@@ -65,9 +65,10 @@ def load_run(folder: PathLike) -> Trained:
     return Trained(folder.resolve().name, *networks, X, D, summary, backbone)
 
 
-def _held_out_rows(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def _held_out_rows(path: Path, network: Network) -> tuple[np.ndarray, np.ndarray]:
     with open_arrays(path) as arrays:
-        X, D = check_features(arrays.get("features")), arrays.get("labels")
+        X = model_features(arrays.get("features"), network.schema, network.n_features)
+        D = arrays.get("labels")
     labelled = np.flatnonzero(np.isfinite(check_distributions(D, allow_missing=True)).all(axis=1))
     if len(X) != len(D) or not labelled.size:
         raise FormatError(f"{path} has no rows with all their labels. Train the run again.")

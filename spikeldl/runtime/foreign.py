@@ -45,10 +45,17 @@ class ForeignModel:
         n_rows = self._static_rows or _ROWS_AT_ONCE
         return in_batches(self._run, X, n_rows, pad=self._static_rows is not None)
 
+    def outputs(self, X: np.ndarray) -> list:
+        """Run the model and nothing else, which is what a timing should charge it with."""
+        if self._static_rows and len(X) != self._static_rows:
+            shape = (-(-len(X) // self._static_rows), self._static_rows, X.shape[1])
+            return [self.outputs(part) for part in np.resize(X, shape)]
+        rows = X.astype(_INPUT_TYPES[self._input.type], copy=False)
+        return self._session.run(None, {self._input.name: rows})
+
     def _run(self, X: np.ndarray) -> np.ndarray:
         try:
-            rows = X.astype(_INPUT_TYPES[self._input.type], copy=False)
-            outputs = self._session.run(None, {self._input.name: rows})
+            outputs = self.outputs(X)
         except loading_errors() as error:
             raise self._unfit(f"it fails on the rows ({error})") from error
         for output in outputs:

@@ -1,13 +1,15 @@
-"""The timed worker: one contender in a process of its own, on the device.
+"""The timed loop for contenders that are called from Python, on the device.
 
-`python -m spikeldl.runtime.worker` answers each line of JSON, `{"do": METHOD, **arguments}`, with
-one line. It sleeps between requests, so a loaded contender costs nothing while another is timed.
+`python -m spikeldl.runtime.worker` takes lines `NAME {"do": METHOD, **arguments}`, and passes each
+to a process of NAME's own, which answers with a line of JSON. Those processes sleep between
+requests, so a loaded contender costs nothing while another is timed.
 """
 
 import json
 import os
 import platform
 import resource
+import subprocess
 import sys
 import time
 from array import array
@@ -19,156 +21,120 @@ from typing import Any
 import numpy as np
 
 from spikeldl.errors import SpikeLDLError
-from spikeldl.runtime import Predictor, available_engines
+from spikeldl.runtime import Predictor
+from spikeldl.runtime.foreign import ForeignModel
 from spikeldl.runtime.images import Backbone
 
-Call = Callable[[np.ndarray], object]
+Call = Callable[[Any], object]
 
-_CPUS = Path("/sys/devices/system/cpu")
-_CLOCK_SLIP_S = 0.05
+_LEAST_LAPS = 3
+_LAP_BIN_RATIO = 1.002
 
 
 class Worker:
-    def __init__(self) -> None:
-        self.calls: dict[str, Call] = {}
-        self._rows = np.empty(0)
-        self._batches: dict[int, Iterator[np.ndarray]] = {}
+    """One contender."""
 
-    def load(
-        self, model: str, rows: str, engine: str, threads: int, event_engine: bool
-    ) -> dict[str, str]:
-        """Open `engine`, or with "auto" all that there are. Return why any of them failed."""
+    call: Call
+
+    def __init__(self) -> None:
+        self._rows = np.empty(0)
+        self._batches: dict[int, Iterator[Any]] = {}
+
+    def load(self, model: str, rows: str, engine: str, threads: int, library: str | None) -> None:
         self._rows = np.load(rows, allow_pickle=False)
-        names = [engine]
-        if engine == "auto":
-            names = [name for name in available_engines(model) if event_engine or name != "event"]
-        failures = {}
-        for name in names:
-            try:
-                self.calls[name] = Predictor(model, name, threads).predict
-            except SpikeLDLError as error:
-                failures[name] = str(error)
-        if not self.calls:
-            raise SpikeLDLError(" ".join(failures.values()))
-        return failures
+        self.call = Predictor(model, engine, threads, library=library).predict
+
+    def load_foreign(self, model: str, rows: str, labels: list[str]) -> None:
+        self._rows = np.load(rows, allow_pickle=False)
+        self.call = ForeignModel(model, self._rows.shape[1], labels).outputs
 
     def load_backbone(self, model: str, side: int, threads: int) -> None:
         """Open an image backbone, whose cost does not depend on what the pixels show."""
         self._rows = np.random.default_rng(0).integers(0, 256, (1, side, side, 3), np.uint8)
-        self.calls["onnx"] = Backbone(Path(model).read_bytes(), threads)
+        self.call = Backbone(Path(model).read_bytes(), threads)
 
-    def engines(self) -> list[str]:
-        return list(self.calls)
+    def load_command(self, options: list[str], rows: str) -> None:
+        """Start `predict -`. A call, of batch size 0, sends a line and waits for its answer."""
+        header, *lines = Path(rows).read_bytes().splitlines(keepends=True)
+        command = _Child("spikeldl", "predict", *options, "-")
+        command.ask(header + lines[0])
+        command.ask(b"")  # The first line that came back was the header.
+        self.call, self._batches[0] = command.ask, cycle(lines)
 
     def window(
-        self,
-        engine: str,
-        batch: int,
-        seconds: float,
-        least_calls: int = 1,
-        calls_per_pass: int = 1,
-        margin_s: float = 0,
-        bin_ratio: float = 2,
+        self, batch: int, seconds: float, margin_s: float, calls_per_lap: int
     ) -> dict[str, Any]:
-        """Time whole passes of calls for at least `seconds`.
+        """Time laps of calls for at least `seconds`, and answer as `stream --time` does.
 
         Untimed calls fill `margin_s` before the window and half that after it. They warm the
-        caches, and a meter that lags still sees nothing but this load. Calls are counted in bins:
-        bin k holds those that took about `bin_ratio`**k nanoseconds.
+        caches, and a meter that lags still sees nothing but this load.
         """
         if batch not in self._batches:
             n_batches = -(-len(self._rows) // batch)
             shape = (n_batches, batch, *self._rows.shape[1:])
             self._batches[batch] = cycle(list(np.resize(self._rows, shape)))
-        call, batches = self.calls[engine], self._batches[batch]
-        throttle_count = _throttle_count()
-        _timed_calls(call, batches, margin_s)
+        batches = self._batches[batch]
+        _laps(self.call, batches, margin_s)
         start_s, cpu_start_s = time.time(), time.process_time()
-        stamps = _timed_calls(call, batches, seconds, least_calls, calls_per_pass)
-        cpu_s, wall_s = time.process_time() - cpu_start_s, time.time() - start_s
-        _timed_calls(call, batches, margin_s / 2)
+        stamps = _laps(self.call, batches, seconds, _LEAST_LAPS, calls_per_lap)
+        cpu_s, end_s = time.process_time() - cpu_start_s, time.time()
+        _laps(self.call, batches, margin_s / 2)
 
-        latencies_s = np.diff(stamps)
-        bins = np.rint(np.log(np.maximum(latencies_s * 1e9, 1)) / np.log(bin_ratio))
-        found, counts = np.unique(bins.astype(int), return_counts=True)
-        troubles = {
-            "throttling": _throttle_count() > throttle_count,
-            "the clock was set": abs(wall_s - latencies_s.sum()) > _CLOCK_SLIP_S + seconds / 100,
-        }
+        bins = np.rint(np.log(np.maximum(np.diff(stamps) * 1e9, 1)) / np.log(_LAP_BIN_RATIO))
+        found, counts = np.unique(np.rint(_LAP_BIN_RATIO**bins).astype(int), return_counts=True)
+        unit = 1 if sys.platform == "darwin" else 1024
         return {
             "start_s": start_s,
-            "duration_s": latencies_s.sum(),
+            "end_s": end_s,
+            "duration_s": stamps[-1] - stamps[0],
             "cpu_s": cpu_s,
-            "n_calls": len(latencies_s),
-            "median_s": np.median(latencies_s),
-            "latency_bins": dict(zip(found.tolist(), counts.tolist(), strict=True)),
-            "troubles": [name for name, happened in troubles.items() if happened],
+            "n_calls": (len(stamps) - 1) * calls_per_lap,
+            "peak_memory_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit,
+            "laps_ns": dict(zip(found.tolist(), counts.tolist(), strict=True)),
         }
 
-    def idle(self, seconds: float, margin_s: float) -> dict[str, float]:
-        """Do nothing, with every contender loaded."""
-        time.sleep(margin_s)
-        start_s = time.time()
-        time.sleep(seconds)
-        duration_s = time.time() - start_s
-        time.sleep(margin_s / 2)
-        return {"start_s": start_s, "duration_s": duration_s}
+    def clock_s(self) -> float:
+        return time.time()
 
-    def peak_memory_bytes(self) -> int:
-        unit = 1 if sys.platform == "darwin" else 1024
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-
-    def environment(self) -> dict[str, str]:
-        """Describe the machine and the libraries that this process has loaded."""
-        cpuinfo = (line.partition(":") for line in _read(Path("/proc/cpuinfo")).splitlines())
-        facts = {
-            "System": platform.platform(),
-            "Processor": next((name.strip() for key, _, name in cpuinfo if "name" in key), ""),
-            "Cores": str(os.cpu_count()),
-            "Frequency governor": _read(_CPUS / "cpu0/cpufreq/scaling_governor"),
-            "Load average at the start": _read(Path("/proc/loadavg")).partition(" ")[0],
-            "Python": platform.python_version(),
-        }
-        for name in ("spikeldl", "numpy", "onnxruntime", "numba"):
-            facts[name] = getattr(sys.modules.get(name), "__version__", "")
-        return {name: fact for name, fact in facts.items() if fact}
+    def versions(self) -> dict[str, str]:
+        loaded = (sys.modules.get(name) for name in ("numpy", "onnxruntime"))
+        versions = {module.__name__: module.__version__ for module in loaded if module}
+        return {"Python": platform.python_version(), **versions}
 
 
-def _timed_calls(
-    call: Call,
-    batches: Iterator[np.ndarray],
-    seconds: float,
-    least_calls: int = 1,
-    calls_per_pass: int = 1,
+def _laps(
+    call: Call, batches: Iterator[Any], seconds: float, least: int = 1, calls_per_lap: int = 1
 ) -> "array[float]":
-    """Return the time before the first call, and after each."""
+    """Return the time before the first lap, and after each."""
     clock = time.perf_counter
     stamps = array("d", [clock()])
     note, end = stamps.append, stamps[0] + seconds
     for rows in batches:
         call(rows)
+        if calls_per_lap > 1:
+            for more in islice(batches, calls_per_lap - 1):
+                call(more)
         note(now := clock())
-        if now >= end and len(stamps) > least_calls:
+        if now >= end and len(stamps) > least:
             break
-    for rows in islice(batches, (1 - len(stamps)) % calls_per_pass):
-        call(rows)
-        note(clock())
     return stamps
 
 
-def _throttle_count() -> int:
-    """Count the times that Linux saw an Intel processor slow down from heat."""
-    return sum(int(_read(path) or 0) for path in _CPUS.glob("cpu*/thermal_throttle/*_count"))
+class _Child:
+    """A Python module, running, that answers lines with lines."""
+
+    def __init__(self, *words: str) -> None:
+        command, pipe = [sys.executable, "-P", "-m", *words], subprocess.PIPE
+        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe)
+
+    def ask(self, line: bytes) -> bytes:
+        assert self._process.stdin and self._process.stdout
+        self._process.stdin.write(line)
+        self._process.stdin.flush()
+        return self._process.stdout.readline() or sys.exit(abs(self._process.wait()) or 1)
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""
-
-
-def serve() -> None:
+def _serve() -> None:
     # Vendors' libraries print, so answers get a stream that nothing else knows.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
@@ -183,5 +149,18 @@ def serve() -> None:
         answers.flush()
 
 
+def _relay() -> None:
+    children: dict[bytes, _Child] = {}
+    for line in sys.stdin.buffer:
+        name, _, request = line.partition(b" ")
+        if name not in children:
+            children[name] = _Child("spikeldl.runtime.worker", name.decode())
+        sys.stdout.buffer.write(children[name].ask(request))
+        sys.stdout.buffer.flush()
+
+
 if __name__ == "__main__":
-    serve()
+    if sys.argv[1:]:
+        _serve()
+    else:
+        _relay()

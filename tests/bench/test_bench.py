@@ -15,17 +15,19 @@ from run_folders import write_run
 
 from spikeldl import metrics
 from spikeldl.benchmarks.bench import bench
-from spikeldl.benchmarks.measure.contenders import always_firing, export_contenders
+from spikeldl.benchmarks.measure.contenders import Setup, prepare_field
 from spikeldl.benchmarks.measure.protocol import Protocol
 from spikeldl.benchmarks.results import read_result
 from spikeldl.benchmarks.summary import Summary
+from spikeldl.benchmarks.verdict import judge
 from spikeldl.cli.main import main
 from spikeldl.devices.device import connect
 from spikeldl.devices.profiles import load_profile
 from spikeldl.devices.transports.local import LocalTransport
 from spikeldl.errors import DeviceError, MeterError, SettingError
 from spikeldl.export import export
-from spikeldl.network import load_network, measure_activity, simulate
+from spikeldl.network import load_network, simulate
+from spikeldl.network.integer import to_integers
 from spikeldl.runs.reading import load_run
 from spikeldl.runtime.worker import Worker
 from spikeldl.schema import Schema
@@ -40,6 +42,19 @@ def run(tmp_path_factory):
     return write_run(tmp_path_factory.mktemp("a run's folder"))
 
 
+def write_own_model(path):
+    """Write a model that gives every label the same share."""
+    text = """
+        <ir_version: 9, opset_import: ["" : 17]>
+        own (float[n, 12] rows) => (float[n, 5] shares) {
+            shape = Constant<value_ints = [12, 5]>()
+            zeros = ConstantOfShape(shape)
+            scores = MatMul(rows, zeros)
+            shares = Softmax(scores)
+        }"""
+    onnx.save(onnx.parser.parse_model(text), path)
+
+
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "result.json"
@@ -47,11 +62,11 @@ def out(tmp_path):
 
 @pytest.fixture
 def device():
-    """Connect to this machine. Without the event engine, workers start quickly."""
+    """Connect to this machine. With no Python, a bench has few contenders and is quick."""
     with ExitStack() as stack:
 
         def connected(name=None, **changes):
-            settings = {"meter": "none", "event_engine": False, **changes}
+            settings = {"meter": "none", "python": False, **changes}
             found = stack.enter_context(connect(replace(load_profile("local"), **settings)))
             transport = LocalTransport()
             transport.name = name or transport.name
@@ -61,33 +76,65 @@ def device():
 
 
 def test_the_command_times_every_contender_in_alternation(run, out, capsys):
+    write_own_model(own := out.with_name("mine.onnx"))
     words = ["bench", str(run), "--out", str(out), "--meter", "none", "--control"]
-    assert main([*words, "--rounds", "3", "--seconds", "0.002"]) == 0
-    assert "Energy was not measured." in capsys.readouterr().out
+    assert main([*words, "--rounds", "3", "--seconds", "0.002", "--against", str(own)]) == 0
+    said = capsys.readouterr().out
+    assert "Energy was not measured." in said and "Against mine.onnx" in said
     (found,) = read_result(out)
-    names = ["snn", "snn-stepwise", "mlp", "mlp-int8", "snn-dense", "snn-again"]
-    assert list(found.contenders) == names and found.power is None
-    assert [w.contender for w in found.windows if w.batch == 32][:12] == [*names, *names[1:], "snn"]
-    assert len(found.windows) == 3 * 2 * len(names)
+    native = ["snn", "rival", "snn-stepwise", "rival-sparse", "mlp-event"]
+    names = [*native, "mlp-int8", "mlp", "against", "snn-python", "snn-again"]
+    assert [w.contender for w in found.windows if w.batch == 32][:20] == [*names, *names[1:], "snn"]
+    assert len(found.windows) == 3 * (2 * len(names) + 2) and found.power is None
+    compiled = {name for name, each in found.contenders.items() if each.compiled_bytes}
+    assert compiled == {*native, "snn-text", "rival-text", "snn-again"}
     assert all(sum(w.latency_bins.values()) == w.n_calls >= 3 for w in found.windows)
-    # A pooled median lies among the windows' own, give or take a bin and an even count's middle.
-    medians_s = [w.median_s for w in found.windows if (w.contender, w.batch) == ("mlp", 1)]
-    assert min(medians_s) / 2 < Summary(found).percentile_s("mlp", 1, 50) < max(medians_s) * 2
-    assert "numba" in found.environment and found.contenders["mlp"].engines[1] == "onnx"
+    for name in ("snn", "mlp"):
+        # A pooled median lies among the windows' own, give or take a bin.
+        medians_s = [w.median_s for w in found.windows if (w.contender, w.batch) == (name, 1)]
+        assert min(medians_s) / 1.03 < Summary(found).percentile_s(name, 1, 50)
+        assert Summary(found).percentile_s(name, 1, 50) < max(medians_s) * 1.03
+    assert "onnxruntime" in found.environment and found.contenders["mlp"].engines[1] == "onnx"
     assert found.contenders["snn-again"].sha256 == found.contenders["snn"].sha256
-    assert found.contenders["snn-dense"].engines == found.contenders["snn"].engines
+    assert (found.models["rival"].widths, found.models["mlp"].widths) == ([16] * 3, [24] * 3)
+    assert [each.family for each in found.run.candidates] == ["linear", "snn"]
+    D = load_run(run).D
+    assert found.models["against"].scores["kl"] == pytest.approx(metrics.kl(D, 0 * D + 0.2), 1e-4)
+    assert judge(Summary(found)).footing == "rival"
 
 
-def test_twins_are_scored_and_final_models_are_timed(run, tmp_path):
-    entries = export_contenders(load_run(run), tmp_path, "float16", None)
+def test_holdout_models_are_scored_and_final_models_are_timed(run, tmp_path):
+    setup = Setup("onnx", None, "float16", None, None)
+    entries = prepare_field(load_run(run), setup, QUICK, tmp_path).entries
     rows = np.load(run / "validation/rows.npz")
-    for name, schedule in (("snn", "count"), ("snn-stepwise", "stepwise")):
-        Q = simulate(load_network(run / "validation/snn.npz"), rows["features"], schedule)
-        assert entries[name].model.scores["kl"] == pytest.approx(
-            metrics.kl(rows["labels"], Q), 1e-4
-        )
-    export(load_network(run / "snn.npz"), tmp_path / "final.onnx")
-    assert entries["snn"].path.read_bytes() == (tmp_path / "final.onnx").read_bytes()
+    for name, file, schedule in (
+        ("snn", "snn", "count"),
+        ("snn-stepwise", "snn", "stepwise"),
+        ("rival", "mlp", "count"),
+        ("mlp-int8", "ann", "count"),
+    ):
+        holdout = to_integers(load_network(run / f"validation/{file}.npz"), schedule)
+        expected = metrics.kl(rows["labels"], simulate(holdout, rows["features"]))
+        assert entries[name].model.scores["kl"] == pytest.approx(expected, 1e-3)
+    export(load_network(run / "mlp.npz"), tmp_path / "final.onnx", "int8")
+    assert entries["rival"].path.read_bytes() == (tmp_path / "final.onnx").read_bytes()
+
+
+def test_without_python_only_native_contenders_run(tmp_path, out, device):
+    """The run has categories and gaps, and like one of 0.2.0 no search for its rival."""
+    names = tuple(f"x {at}" for at in range(12))
+    categories = {3: ("=a", 'b, "c"', "NA")}
+    schema = replace(Schema.unnamed(5), feature_names=names, categories=categories, gaps=(3, 5))
+    run = write_run(tmp_path / "run", schema=schema, searched=False, gaps=(3, 5))
+    bare = device()
+    (found,) = bench(run, out, [bare], QUICK)
+    assert all(each.compiled_bytes for each in found.contenders.values())
+    assert "need onnxruntime are left out" in found.notes[0]
+    assert judge(Summary(found)).footing == "unsearched"
+    assert main(["report", str(out), "--out", str(tmp_path / "report.html")]) == 0
+    write_own_model(own := tmp_path / "mine.onnx")
+    with pytest.raises(DeviceError, match="--against needs Python"):
+        bench(run, out, [bare], replace(QUICK, against=own), force=True)
 
 
 def test_rows_without_all_their_labels_are_not_scored(tmp_path):
@@ -98,17 +145,19 @@ def test_rows_without_all_their_labels_are_not_scored(tmp_path):
     assert len(load_run(tmp_path).X) == 49
 
 
-def test_the_dense_snn_has_no_silent_neuron():
-    network, X = random_network(), 5 * random_rows(50)
-    assert measure_activity(network, X).firing_share < 0.7
-    assert measure_activity(always_firing(network), X).firing_share == 1
-
-
 def test_the_paper_s_protocol_runs_whole_passes_in_float16(run, out, device):
     protocol = Protocol("paper", rounds=2, window_s=0.002)
-    (found,) = bench(run, out, [device(precision="int8")], protocol)
+    (found,) = bench(run, out, [device(precision="int8", python=None)], protocol)
     assert {(window.batch, window.n_calls % 500) for window in found.windows} == {(32, 0)}
-    assert found.models["snn"].precision == "float16"
+    assert found.models["snn"].precision == found.models["mlp"].precision == "float16"
+    assert found.contenders["rival"].engines == found.contenders["snn"].engines
+
+
+def test_without_native_code_the_snn_and_its_rival_share_another_engine(run, out, device):
+    (found,) = bench(run, out, [device(python=None, event_engine=False)], QUICK)
+    assert {each.engines[1] for each in found.contenders.values()} == {"onnx"}
+    verdict = judge(Summary(found))
+    assert verdict.footing == "rival" and verdict.text_time.ratio and verdict.size is None
 
 
 @needs_proc
@@ -120,7 +169,7 @@ def test_a_live_meter_s_readings_fall_in_the_right_windows(run, out, device, mon
     date.chmod(0o755)
     near = device(meter="command", meter_options={"run": STAND_IN_METER}, meter_host="local")
     far = near.transport.through(["env", f"PATH={out.parent}:{os.environ['PATH']}"])
-    protocol = Protocol(batches=[1], rounds=2, window_s=0.5)
+    protocol = Protocol(batches=[1], rounds=2, window_s=0.3)
     (found,) = bench(run, out, [replace(near, meter_transport=far)], protocol)
     clean = [each for each in Summary(found).readings if not each.left_out]
     dynamic_j = sum((each.power_w - each.idle_w) * each.window.duration_s for each in clean)
@@ -172,18 +221,6 @@ def test_two_measurements_may_not_share_a_device_or_a_meter(run, out, device):
         bench(run, out, [first, replace(second, meter_transport=first.transport)])
 
 
-def test_an_accelerator_runs_every_contender_on_its_card(run, out, device, tmp_path, monkeypatch):
-    """The Lynxi SDK is a stand-in."""
-    sdk = Path(__file__).parents[1] / "devices" / "stand_ins" / "lynxi_sdk"
-    monkeypatch.setenv("PYTHONPATH", str(sdk), prepend=os.pathsep)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    (found,) = bench(run, out, [device(engine="lynxi", static_rows=32)], QUICK)
-    engines = {name: each.engines[1] for name, each in found.contenders.items()}
-    assert engines == dict.fromkeys(("snn", "snn-stepwise", "mlp"), "lynxi")
-    assert "int8 MLP is left out" in found.notes[0]
-    assert main(["report", str(out), "--out", str(tmp_path / "report.html")]) == 0
-
-
 def test_an_image_run_also_times_its_backbone(tmp_path, out, device):
     run = write_run(tmp_path / "run", schema=replace(Schema.unnamed(5), backbone="stand-in"))
     backbone = onnx.parser.parse_model("""
@@ -193,7 +230,7 @@ def test_an_image_run_also_times_its_backbone(tmp_path, out, device):
             features = ReduceMean<axes = [1, 2], keepdims = 0>(numbers)
         }""")
     onnx.save(backbone, run / "backbone.onnx")
-    (found,) = bench(run, out, [device()], replace(QUICK, batches=[4]))
+    (found,) = bench(run, out, [device(python=None)], replace(QUICK, batches=[4]))
     assert {w.batch for w in found.windows if w.contender == "backbone"} == {1}
     assert Summary(found).mean("backbone", 1, "row_s").value > 0
 
@@ -202,9 +239,9 @@ def test_the_worker_feeds_every_row_in_turn(tmp_path):
     export(random_network(), model := tmp_path / "model.onnx")
     np.save(rows := tmp_path / "rows.npy", X := random_rows(10))
     worker, seen = Worker(), []
-    worker.load(str(model), str(rows), "onnx", 1, event_engine=False)
-    worker.calls["onnx"] = seen.append
-    assert worker.window("onnx", batch=4, seconds=0, calls_per_pass=7)["n_calls"] == 7
+    worker.load(str(model), str(rows), "onnx", 1, None)
+    worker.call = seen.append
+    assert worker.window(batch=4, seconds=0, margin_s=0, calls_per_lap=7)["n_calls"] == 21
     np.testing.assert_array_equal(np.concatenate(seen[:3])[:10], X)
 
 
@@ -215,10 +252,12 @@ def test_the_worker_feeds_every_row_in_turn(tmp_path):
         (["--rounds", "1"], "An interval needs"),
         (["--seconds", "nan"], "A window lasts"),
         (["--protocol", "paper", "--batch", "1"], "32 rows"),
+        (["--against", "{run}/none.onnx"], "Give --against an ONNX file"),
+        (["--against", "{run}/snn.npz", "--meter", "none"], "cannot be used"),
         (["--meter", "watts"], "no meter 'watts'"),
         (["--meter", "none", "--meter-option", "a=1"], "Name the meter"),
         (["--out", "{run}/snn.npz", "--force"], ".json"),
-        (["--out", "{run}/snn.npz/result.json"], "Nothing can be written"),
+        (["--out", "{run}/snn.npz/result.json"], "Check the path"),
     ],
 )
 def test_a_wrong_option_is_refused(run, out, capsys, options, cause):

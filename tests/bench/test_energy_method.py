@@ -13,12 +13,13 @@ from spikeldl.benchmarks.results import Trouble
 from spikeldl.benchmarks.summary import Summary
 
 PAIR = {"snn": COSTS["snn"], "mlp": COSTS["mlp"]}
+FIVE = {name: COSTS[name] for name in ("snn", "snn-stepwise", "mlp", "rival", "rival-sparse")}
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_known_energy_is_recovered_through_noise_drift_and_a_wrap(seed):
-    summary = Summary(measurement(batches=(1, 16), noise=0.1, drift_w=1.0, seed=seed))
-    for name, (call_s, above_idle_w) in COSTS.items():
+    summary = Summary(measurement(FIVE, (1, 16), noise=0.1, drift_w=1.0, seed=seed))
+    for name, (call_s, above_idle_w) in FIVE.items():
         for batch, row_s in ((1, call_s), (16, call_s / 4)):
             # The true total depends on the idle power when this contender had its turns.
             turns_s = [each.window.middle_s for each in summary.clean(name, batch)]
@@ -55,7 +56,7 @@ def test_a_throttled_window_is_left_out_with_its_pair():
     summary = Summary(replace(clean, windows=[slowed, *others], troubles=[trouble]))
     assert [each.left_out for each in summary.readings] == [("throttling",), *[()] * 9]
     assert summary.mean("snn", 1, "total_j").value == pytest.approx(5 * 20e-6, rel=1e-3)
-    assert summary.ratio("snn", "mlp", 1, "total_j").value == pytest.approx(100 / 600, rel=1e-3)
+    assert summary.ratio("snn", "mlp", 1, "total_j").value == pytest.approx(100 / 4320, rel=1e-3)
 
 
 def test_missing_and_frozen_readings_are_never_a_number():
@@ -113,5 +114,13 @@ def test_the_estimate_prices_each_kind_of_operation():
         name: estimate_j(model) * 1e12 for name, model in measurement(metered=False).models.items()
     }
     assert estimates == pytest.approx(
-        {"snn": 900, "snn-stepwise": 900, "mlp": 23000, "mlp-int8": 1500}
+        {"snn": 900, "snn-stepwise": 900, "mlp": 23000, "mlp-int8": 1500, "rival": 1500}
     )
+
+
+def test_a_day_is_idle_power_and_each_row_s_energy_above_it():
+    day = Summary(measurement(PAIR)).day("snn", 1, rows_per_s=1000)
+    # 2 W throughout, and 3 W more for a fiftieth of the time.
+    assert (day.busy_share, day.total_j) == pytest.approx((0.02, 2.06 * 86_400), rel=1e-3)
+    assert day.model_share == pytest.approx(0.06 / 2.06, rel=1e-3)
+    assert Summary(measurement(PAIR, metered=False)).day("snn", 1, 1000) is None

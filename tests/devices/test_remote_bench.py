@@ -8,6 +8,7 @@ from run_folders import write_run
 from ssh_server import Relay, processes_with, running_until, wait_until
 
 from spikeldl.benchmarks.results import read_result
+from spikeldl.benchmarks.summary import Summary
 from spikeldl.cli.main import main
 
 METER = "while :; do for watts in 2.4 2.6; do echo $watts; sleep 0.01; done; done"
@@ -42,13 +43,26 @@ def test_a_device_is_measured_and_reported(bench, tmp_path, device_directory):
     assert main([*bench, "--seconds", "0.1"]) == 0
     (measurement,) = read_result(tmp_path / "result.json")
     assert measurement.host == "pi"
-    assert {"snn", "mlp", "mlp-int8"} <= {window.contender for window in measurement.windows}
+    assert {"snn", "rival", "mlp", "mlp-int8"} <= {each.contender for each in measurement.windows}
     assert np.mean(measurement.power.power_w) == pytest.approx(2.5, abs=0.01)
     assert measurement.power.edges_s[-1] > measurement.windows[-1].end_s
     assert_nothing_is_left(tmp_path, device_directory)
     report = tmp_path / "report.html"
     assert main(["report", str(tmp_path / "result.json"), "--out", str(report)]) == 0
     assert "my run" in report.read_text() and "command, read on pi" in report.read_text()
+
+
+@pytest.mark.parametrize("place", ["on_bare_board", "on_phone"])
+def test_a_device_with_only_a_shell_is_measured(request, place, tmp_path, device_directory):
+    run, out = write_run(tmp_path / "run"), tmp_path / "result.json"
+    words = ["bench", str(run), "--out", str(out), *request.getfixturevalue(place)]
+    words += ["--meter", "command", "--meter-option", f"run={METER}"]
+    assert main([*words, "--batch", "1", "--rounds", "2", "--seconds", "0.1"]) == 0
+    (found,) = read_result(out)
+    assert "mlp" not in found.contenders and "need onnxruntime" in found.notes[0]
+    assert Summary(found).mean("rival", 1, "power_w").value == pytest.approx(2.5, abs=0.1)
+    assert found.environment["System"]
+    wait_until(lambda: not list(device_directory.glob("scratch-*")))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikeldl.benchmarks.results import Measurement, Model, Power, Span, Window
+from spikeldl.benchmarks.results import Measurement, Model, Span, Window
+from spikeldl.devices.meters.trace import PowerTrace
 
 # Horowitz, "Computing's energy problem", ISSCC 2014: joules for one operation at 45 nm.
 ADD_INT32_J, MULTIPLY_INT8_J, MULTIPLY_ADD_FLOAT32_J = 0.1e-12, 0.2e-12, 4.6e-12
@@ -43,22 +44,13 @@ class Reading:
         return (self.power_w - self.idle_w) * self.row_s
 
 
-class _Samples:
-    def __init__(self, power: Power) -> None:
-        self._edges_s, self._power_w = np.array(power.edges_s), np.array(power.power_w)
-        self._energy_j = np.cumsum([0, *(self._power_w * np.diff(self._edges_s))])
-
-    def within(self, start_s: float, end_s: float) -> np.ndarray:
-        first, last = np.searchsorted(self._edges_s, [start_s, end_s])
-        return self._power_w[max(first - 1, 0) : last]
-
-    def mean_w(self, span: Span) -> float | None:
-        """Return None unless readings cover the whole span. Missing data is never zero."""
-        covered = self._edges_s[0] <= span.start_s and span.end_s <= self._edges_s[-1]
-        if not covered or len(self.within(span.start_s, span.end_s)) < _FEWEST_READINGS:
-            return None
-        before_j, after_j = np.interp([span.start_s, span.end_s], self._edges_s, self._energy_j)
-        return float(after_j - before_j) / span.duration_s
+def _mean_w(trace: PowerTrace, span: Span) -> float | None:
+    """Return None unless readings cover the whole span. Missing data is never zero."""
+    assert trace.edges_s is not None
+    covered = trace.edges_s[0] <= span.start_s < span.end_s <= trace.edges_s[-1]
+    if not covered or len(trace.within(span.start_s, span.end_s)) < _FEWEST_READINGS:
+        return None
+    return trace.mean_w(span.start_s, span.end_s)
 
 
 def read_windows(measurement: Measurement) -> Iterator[Reading]:
@@ -73,15 +65,13 @@ def read_windows(measurement: Measurement) -> Iterator[Reading]:
     if power is None:
         yield from (Reading(window, tuple(touching(window))) for window in measurement.windows)
         return
-    samples = _Samples(power)
-    rests = [(span.middle_s, samples.mean_w(span)) for span in power.idle if not touching(span)]
+    trace = power.trace()
+    rests = [(span.middle_s, _mean_w(trace, span)) for span in power.idle if not touching(span)]
     rests_s, rests_w = np.array(sorted(r for r in rests if r[1] is not None)).reshape(-1, 2).T
     for window in measurement.windows:
-        left_out, power_w = touching(window), samples.mean_w(window)
+        left_out, power_w = touching(window), _mean_w(trace, window)
         # This reaches into the idle time on both sides, where a live meter reads otherwise.
-        around = samples.within(
-            window.start_s - window.duration_s, window.end_s + window.duration_s
-        )
+        around = trace.within(window.start_s - window.duration_s, window.end_s + window.duration_s)
         if power_w is None:
             left_out.append("too few power readings")
         elif not np.ptp(around):

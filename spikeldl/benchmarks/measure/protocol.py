@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, TypeVar
 
 from spikeldl.errors import SettingError
@@ -30,6 +31,7 @@ class Protocol:
     rounds: int | None = None
     window_s: float | None = None
     control: bool = False  # Also run the SNN against itself.
+    against: Path | None = None  # Also run this ONNX model of the user's own.
 
     def __post_init__(self) -> None:
         if self.name not in ("standard", "paper"):

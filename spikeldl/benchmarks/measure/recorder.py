@@ -17,6 +17,7 @@ from spikeldl.devices.transports.base import Process
 from spikeldl.errors import MeterError
 
 _HEALTH_INTERVAL_S = 1.0
+_CLOCK_SLIP_S = 0.05
 
 
 class Recorder:
@@ -46,8 +47,10 @@ class Recorder:
 
     def add_window(self, timed: dict[str, Any]) -> None:
         fields = {**timed, "start_s": self._since_origin(timed["start_s"])}
-        self._windows.append(window := msgspec.convert(fields, Window, str_keys=True))
-        self._troubles += [Trouble(window.start_s, window.duration_s, r) for r in timed["troubles"]]
+        self._windows.append(window := msgspec.convert(fields, Window))
+        slip_s = abs(timed["end_s"] - timed["start_s"] - window.duration_s)
+        if slip_s > _CLOCK_SLIP_S + window.duration_s / 100:
+            self._troubles.append(Trouble(window.start_s, window.duration_s, "the clock was set"))
 
     def add_idle(self, start_s: float, duration_s: float) -> None:
         self._idle.append(Span(self._since_origin(start_s), duration_s))

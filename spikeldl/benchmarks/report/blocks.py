@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Tone = Literal["win", "loss", "tie", "quiet", ""]
+Tone = Literal["win", "loss", "tie", "quiet", "figure", ""]
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ class Mark:
     x: float
     y: float = 0
     end: float = 0
+    detail: str = ""
+    chosen: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
 """Lay figures out as bars and plots. Positions are percentages, so a chart fits any screen."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from spikeldl.benchmarks.report.blocks import Bar, Bars, Mark, Plot
-from spikeldl.benchmarks.report.wording import LABELS, amount, rows
-from spikeldl.benchmarks.results import Power
+from spikeldl.benchmarks.report.wording import FAMILIES, LABELS, amount, rows, shape
+from spikeldl.benchmarks.results import Candidate, Name, Power
 from spikeldl.benchmarks.summary import Quantity, Summary
 
 _MOST_POINTS = 1200
@@ -38,8 +38,9 @@ class Axis:
 def bar_chart(summary: Summary, quantity: Quantity, unit: str, caption: str) -> Bars:
     """Draw a panel for each batch size. An energy bar is solid up to its part above idle."""
     panels = {}
+    # Beside a baseline on another engine, the difference that counts would be too small to see.
+    names: list[Name] = ["snn", *summary.rivals, "rival-sparse"]
     for batch in summary.measurement.batches:
-        names = [name for name in LABELS if name in summary.measurement.models]
         means = {name: mean for name in names if (mean := summary.mean(name, batch, quantity))}
         longest = max((m.high if m.is_bounded else m.value for m in means.values()), default=0)
         place = Axis(longest or 1, 1).place
@@ -91,24 +92,29 @@ def power_trace(summary: Summary, power: Power) -> Plot:
     )
 
 
-def error_against_cost(summary: Summary) -> Plot | None:
-    measurement = summary.measurement
-    batch = measurement.batches[0]
-    quantity: Quantity = "total_j" if measurement.power else "latency_s"
-    title, unit = ("Energy per inference", "J") if measurement.power else ("Time per call", "s")
-    points = {
-        name: (cost.value, model.scores["kl"])
-        for name, model in measurement.models.items()
-        if (cost := summary.mean(name, batch, quantity)) and "kl" in model.scores
-    }
-    if not points:
-        return None
-    x, y = (Axis.reaching(1.05 * max(values)) for values in zip(*points.values(), strict=True))
+def error_against_cost(candidates: Sequence[Candidate]) -> Plot:
+    """Plot every candidate. Costs span orders of magnitude, so their axis is logarithmic."""
+    powers = [math.log10(max(each.weights_read, 1)) for each in candidates]
+    first = math.floor(min(powers))
+    x = Axis(math.floor(max(powers)) + 1 - first, 1)
+    y = Axis.reaching(1.05 * max(each.kl for each in candidates))
+    dots = [
+        Mark(
+            f"tried-{each.family}",
+            FAMILIES[each.family],
+            x.place(power - first),
+            y.place(each.kl),
+            detail=shape(each.widths, each.n_steps, each.projection),
+            chosen=each.chosen,
+        )
+        for each, power in zip(candidates, powers, strict=True)
+    ]
     return Plot(
-        f"Error against {title.split()[0].lower()}, on {rows(batch)}. The lower left is better.",
-        title,
+        "Error against cost for every candidate that training tried. The lower left is better, "
+        "and the chosen ones are ringed. The cost is a count, not a time.",
+        "Weights read for one row",
         "KL divergence",
-        x.ticks(lambda value: amount(value, unit, round_number=True)),
+        x.ticks(lambda power: amount(10 ** (first + power), round_number=True)),
         y.ticks(),
-        dots=[Mark(n, LABELS[n], x.place(cost), y.place(kl)) for n, (cost, kl) in points.items()],
+        dots=sorted(dots, key=lambda dot: not dot.chosen),
     )

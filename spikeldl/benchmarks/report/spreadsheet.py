@@ -13,9 +13,9 @@ _MEANS: tuple[Quantity, ...] = ("latency_s", "total_j", "net_j", "power_w", "idl
 _RATIOS: dict[str, Quantity] = {"latency": "latency_s", "total": "total_j", "net": "net_j"}
 
 
-def render_csv(summaries: Sequence[Summary]) -> str:
+def render_csv(summaries: Sequence[Summary], rates: Sequence[float]) -> str:
     records = [
-        _record(summary, name, batch)
+        _record(summary, name, batch, rates)
         for summary in summaries
         for name, contender in summary.measurement.contenders.items()
         for batch in contender.engines
@@ -24,7 +24,7 @@ def render_csv(summaries: Sequence[Summary]) -> str:
     return "".join(map(format_row, [header, *(map(record.get, header) for record in records)]))
 
 
-def _record(summary: Summary, name: Name, batch: int) -> dict[str, Any]:
+def _record(summary: Summary, name: Name, batch: int, rates: Sequence[float]) -> dict[str, Any]:
     measurement = summary.measurement
     contender, power = measurement.contenders[name], measurement.power
     record = {
@@ -44,13 +44,19 @@ def _record(summary: Summary, name: Name, batch: int) -> dict[str, Any]:
     }
     for quantity in _MEANS:
         record |= _columns(quantity, summary.mean(name, batch, quantity))
-    for baseline in BASELINES:
+    for baseline in (*BASELINES, "rival"):
         for title, quantity in _RATIOS.items():
             ratio = summary.ratio(name, baseline, batch, quantity)
             record |= _columns(f"{title}_to_{baseline.replace('-', '_')}", ratio)
     record |= {"file_bytes": contender.file_bytes, "peak_memory_bytes": contender.peak_memory_bytes}
+    record |= {"compiled_bytes": contender.compiled_bytes, "rival_search": measurement.run.rival}
+    for rate in rates:
+        day = summary.day(name, batch, rate)
+        kept_up = day if day and day.busy_share <= 1 else None
+        record[f"day_j_at_{rate:g}_hz"] = kept_up.total_j if kept_up else None
+        record[f"model_share_at_{rate:g}_hz"] = kept_up.model_share if kept_up else None
     if model := contender.model:
-        record |= {field: getattr(model, field) for field in _MODEL_FIELDS}
+        record |= {field: getattr(model, field) for field in _MODEL_FIELDS if model.widths}
         if not measurement.run.synthetic:
             record |= {f"score_{metric}": value for metric, value in model.scores.items()}
     return record

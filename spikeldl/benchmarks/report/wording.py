@@ -1,21 +1,39 @@
 """Names, numbers and comparisons, in words."""
 
 import math
+from collections.abc import Sequence
 
 from spikeldl.benchmarks.measure.intervals import Interval
 from spikeldl.benchmarks.report.blocks import Cell, Tone
-from spikeldl.benchmarks.results import Name
+from spikeldl.benchmarks.results import Contender, Name
+from spikeldl.benchmarks.verdict import ACCURACY_MARGIN, Accuracy, Comparison
 
 LABELS: dict[Name, str] = {
     "snn": "SNN",
+    "rival": "Rival MLP",
+    "rival-sparse": "Rival, zeros skipped",
+    "snn-text": "SNN, from text",
+    "rival-text": "Rival, from text",
     "snn-stepwise": "SNN, stepwise",
-    "mlp-int8": "MLP, int8",
-    "mlp": "MLP, float16",
     "snn-dense": "SNN, all firing",
+    "mlp-event": "Same-shape MLP, native",
+    "mlp-int8": "Same-shape MLP, int8",
+    "mlp": "Same-shape MLP, float16",
+    "snn-python": "SNN, from Python",
+    "against": "Your model",
     "snn-again": "SNN again",
     "backbone": "Image backbone",
 }
-PHRASES = {"mlp-int8": "the int8 MLP", "mlp": "the float16 MLP"}
+PHRASES: dict[Name, str] = {
+    "rival": "the rival",
+    "rival-sparse": "the rival with its own zeros skipped",
+    "rival-text": "the rival",
+    "mlp-event": "the same-shape MLP on our engine",
+    "mlp-int8": "the same-shape int8 MLP",
+    "mlp": "the same-shape float16 MLP",
+}
+FAMILIES = {"linear": "Linear model", "mlp": "MLP", "ann": "ANN to convert", "snn": "SNN"}
+ENGINE_PHRASES = {"onnx": "in onnxruntime", "coreml": "in CoreML", "lynxi": "on the Lynxi card"}
 MISSING = "–"
 NO_DIFFERENCE = "no significant difference"
 NOT_COMPARED = Cell("not compared", "too few usable windows", "quiet")
@@ -73,7 +91,7 @@ def change(ratio: Interval | None, noun: str) -> Cell:
     """Describe the SNN's cost ÷ another's."""
     if ratio is None:
         return NOT_COMPARED
-    detail = f"{_signed(ratio.low)} to {_signed(ratio.high)}" if ratio.is_bounded else "too noisy"
+    detail = signed_range(ratio)
     if ratio.side == "level":
         return Cell(NO_DIFFERENCE, detail, "tie")
     if ratio.value >= 3:
@@ -82,6 +100,60 @@ def change(ratio: Interval | None, noun: str) -> Cell:
         )
     more = "less" if ratio.side == "below" else "more"
     return Cell(f"{percent(ratio.value - 1)} {more} {noun}", detail, _TONES[ratio.side])
+
+
+def signed_range(ratio: Interval) -> str:
+    return f"{_signed(ratio.low)} to {_signed(ratio.high)}" if ratio.is_bounded else "too noisy"
+
+
+def error_cell(accuracy: Accuracy) -> Cell:
+    if accuracy.finding == "unmeasured":
+        return Cell("not measured", "synthetic rows", "quiet")
+    if accuracy.finding in ("better", "worse"):
+        return change(accuracy.ratio, "error")
+    detail = signed_range(accuracy.ratio) if accuracy.ratio else "no interval"
+    if accuracy.finding == "undecided":
+        return Cell("too few rows to tell", detail, "quiet")
+    return Cell(f"{accuracy.finding} within {ACCURACY_MARGIN:.0%}", detail, "tie")
+
+
+def clause(comparisons: Sequence[Comparison], noun: str, by_batch: bool = True) -> str:
+    """Finish a sentence about the SNN's "speed" or "energy", with a part for each batch size."""
+    batches: dict[tuple[str, str], list[str]] = {}
+    for each in comparisons:
+        if each.outcome == "tie":
+            said = "shows", f"{NO_DIFFERENCE} in {noun}"
+        elif each.outcome == "unknown":
+            said = "could", f"not be compared in {noun}"
+        elif noun == "speed":
+            said = "is", speed(each.ratio).text
+        else:
+            said = "uses", change(each.ratio, noun).text
+        batches.setdefault(said, []).append(rows(each.batch))
+    parts, last_verb = [], ""
+    for (verb, text), sizes in batches.items():
+        where = f" on {' and '.join(sizes)}" if by_batch else ""
+        parts.append(f"{f'{verb} ' * (verb != last_verb)}{text}{where}")
+        last_verb = verb
+    return " and ".join(parts)
+
+
+def than(cell: Cell) -> str:
+    return f"{cell.text} {'as' if '× as' in cell.text else 'than'}"
+
+
+def shape(widths: Sequence[int], n_steps: int | None = None, projection: int | None = None) -> str:
+    if not widths:
+        return "no hidden layer"
+    layers = f"{len(widths)}×{widths[0]}" if len(set(widths)) == 1 else "+".join(map(str, widths))
+    front, steps = f"{projection} → " * bool(projection), f", {n_steps} steps" * bool(n_steps)
+    return f"{front}{layers} neurons{steps}"
+
+
+def engine_label(contender: Contender, batch: int) -> str:
+    engine = contender.engines[batch]
+    caller = "native" if contender.compiled_bytes else "Python"
+    return f"{'onnxruntime' if engine == 'onnx' else engine}, {caller}"
 
 
 def _power(value: float) -> int:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import ClassVar
 
@@ -113,7 +114,7 @@ class CsvLogger(Meter):
             raise no_reading()
         factors = {channel: self._factors(headings, channel) for channel in channels}
         counter = _only(headings, "energy") if self.has_counter else None
-        numeric = [each for chosen in ([counter], *factors.values()) for each in chosen if each]
+        numeric = [each for each in chain([counter], *factors.values()) if each]
         times_s, numbers = read_columns(table, clock, _only(headings, "date"), numeric)
         columns = {"time": times_s, **({"energy": numbers[counter]} if counter else {})}
         for channel, chosen in factors.items():
