@@ -1,40 +1,42 @@
-"""The benchmark's models, trained once as a user would train them."""
+"""The benchmark's runs: each public set's default, trained once as a user would train it."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from spikeldl.benchmarks.measure.stand_in import train_stand_in
+import numpy as np
+from sklearn.model_selection import KFold
+
 from spikeldl.data import load_dataset
+from spikeldl.formats import read_json
+from spikeldl.network import Network, load_network
 from spikeldl.runs import files, train_run
 
 logger = logging.getLogger(__name__)
 
-_LARGE = {"width": 1024, "depth": 8}
+SETS = ("SBU_3DFE", "SCUT_FBP", "Movie", "SJAFFE", "emotion6", "Yeast_diau", "M2B")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
-    title: str
-    data: str | None  # A public data set, or None for synthetic rows of Gene's shape.
-    settings: dict[str, Any] = field(default_factory=dict)
+    """A run, and test rows that it never saw."""
+
+    run: Path
+    snn: Network
+    rival: Network
+    summary: dict[str, Any]
+    X: np.ndarray
+    D: np.ndarray
 
 
-CASES = {
-    "sbu-1024": Case("8×1024, SBU_3DFE", "SBU_3DFE", _LARGE),
-    "movie-1024": Case("8×1024, Movie", "Movie", _LARGE),
-    "sbu-default": Case("default, SBU_3DFE", "SBU_3DFE"),
-    "gene": Case("Gene shape", None),
-}
-
-
-def train_once(case: Case, run: Path) -> None:
-    """Train the case into the folder `run`, unless it is there."""
-    if (run / files.SUMMARY).is_file():
-        return
-    logger.info("Training %s into %s.", case.title, run)
-    if case.data is None:
-        train_stand_in(run)
-    else:
-        train_run(load_dataset(case.data), run, random_state=0, progress=True, **case.settings)
+def load_case(name: str, runs: Path) -> Case:
+    """Return the set's run on the first of ten folds, training it unless `runs` has it."""
+    data, run = load_dataset(name), runs / name
+    train, test = next(KFold(10, shuffle=True, random_state=0).split(data.X))
+    if not (run / files.SUMMARY).is_file():
+        logger.warning("Training %s into %s.", name, run)
+        train_run(replace(data, X=data.X[train], D=data.D[train]), run, random_state=0, force=True)
+    snn, rival = (load_network(run / file) for file in (files.SNN, files.MLP))
+    summary = read_json(run / files.SUMMARY, "summary")
+    return Case(run, snn, rival, summary, data.X[test], data.D[test])

@@ -42,7 +42,7 @@ _WIDE_THUMB = 0xE800
 class Outcome:
     status: int
     distributions: np.ndarray
-    instructions: Counter[int]  # How many ran in the block that starts at each address.
+    n_instructions: int
     stack_bytes: int
 
 
@@ -95,14 +95,14 @@ def emulate(compiled: Compiled, cpu: str, X: np.ndarray, n_labels: int) -> Outco
     blocks: Counter[tuple[int, int]] = Counter()
     machine.hook_add(unicorn.UC_HOOK_BLOCK, lambda _, at, size, __: blocks.update([(at, size)]))
     machine.emu_start(struct.unpack_from("<I", image)[0], _RETURN)
-    instructions: Counter[int] = Counter()
+    n_instructions = 0
     for (at, size), n_runs in blocks.items():
         code = image[at - _IMAGE :][:size]
-        instructions[at] += n_runs * (_count_thumb(code) if is_thumb else size // 4)
+        n_instructions += n_runs * (_count_thumb(code) if is_thumb else size // 4)
     distributions = np.frombuffer(machine.mem_read(out, out_bytes), np.float32)
     stack_bytes = len(machine.mem_read(stack, _STACK_BYTES).lstrip(bytes([_UNTOUCHED])))
     status = machine.reg_read(first) & 0xFFFFFFFF
-    return Outcome(status, distributions.reshape(len(X), n_labels), instructions, stack_bytes)
+    return Outcome(status, distributions.reshape(len(X), n_labels), n_instructions, stack_bytes)
 
 
 def _pages(n_bytes: int) -> int:

@@ -10,38 +10,36 @@ import numpy as np
 Predict = Callable[[np.ndarray], object]
 
 _N_ROUNDS = 9
-_N_BATCHES = 512
-_MOST_ROWS = 8_192
-_CACHE_LINE = 64
+# Too many for a branch predictor to learn which neurons fire in which order.
+_N_ROWS = 2_048
 
 
-def median_call_s(
-    contenders: Mapping[str, Predict], X: np.ndarray, n_rows: int, turn_s: float
+def call_s(
+    contenders: Mapping[str, tuple[Predict, np.ndarray]], n_rows: int, turn_s: float
 ) -> dict[str, float]:
-    """Return each contender's time for a call of `n_rows` rows: the median of its turns."""
-    n_batches = max(2, min(_N_BATCHES, _MOST_ROWS // n_rows))
-    batches = list(X[np.random.default_rng(0).integers(len(X), size=(n_batches, n_rows))])
+    """Return each contender's time for a call of `n_rows` of its rows: the median of its turns.
 
-    def turn(contender: Predict, n_calls: int) -> float:
-        contender(batches[-1])  # Brings its weights back into the cache.
-        calls = list(islice(cycle(batches), n_calls))
+    Those named `kind/form` count as one `kind`, at the time of its fastest form.
+    """
+    batches = {}
+    for _, X in contenders.values():
+        if id(X) not in batches:
+            shape = max(2, _N_ROWS // n_rows), n_rows
+            batches[id(X)] = list(X[np.random.default_rng(0).integers(len(X), size=shape)])
+
+    def turn(name: str, n_calls: int) -> float:
+        call, X = contenders[name]
+        call(batches[id(X)][-1])  # Brings its weights back into the cache.
+        calls = list(islice(cycle(batches[id(X)]), n_calls))
         started = time.perf_counter()
         for batch in calls:
-            contender(batch)
+            call(batch)
         return (time.perf_counter() - started) / n_calls
 
-    n_calls = {name: 1 + int(turn_s / turn(call, 2)) for name, call in contenders.items()}
-    rounds = [
-        {name: turn(call, n_calls[name]) for name, call in contenders.items()}
-        for _ in range(_N_ROUNDS)
-    ]
-    return {name: median(times[name] for times in rounds) for name in contenders}
-
-
-def read_rate(n_bytes: int, turn_s: float) -> float:
-    """Return the bytes a second at which this core reads a buffer of `n_bytes` over and over."""
-    spacious = np.ones(n_bytes + _CACHE_LINE, np.uint8)
-    buffer = spacious[-spacious.ctypes.data % _CACHE_LINE :][: n_bytes // 4 * 4].view(np.uint32)
-    repeated = np.broadcast_to(buffer, (1 + 2**25 // n_bytes, buffer.size))
-    contender = {"read": lambda _: repeated.max(axis=1)}
-    return repeated.nbytes / median_call_s(contender, buffer[:1], 1, turn_s)["read"]
+    n_calls = {name: 1 + int(turn_s / turn(name, 2)) for name in contenders}
+    rounds = [{name: turn(name, n_calls[name]) for name in contenders} for _ in range(_N_ROUNDS)]
+    best_s: dict[str, float] = {}
+    for name in contenders:
+        kind, time_s = name.partition("/")[0], median(times[name] for times in rounds)
+        best_s[kind] = min(time_s, best_s.get(kind, time_s))
+    return best_s

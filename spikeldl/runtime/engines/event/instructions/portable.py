@@ -75,7 +75,7 @@ class Events:
 class SkippingCost:
     """The parts of the skipping way, in multiply-adds of the dense way.
 
-    They are fitted to times on x86, single rows and batches alike, and to instruction counts on Arm.
+    They are fitted to x86's times, on single rows and batches, and to Arm's instruction counts.
     """
 
     weight: float  # For each weight that is read.
