@@ -112,6 +112,11 @@ def test_a_table_without_a_header_keeps_its_first_row(load, above):
     assert_clean(load(above + BODY, "3:4"), names=None)
 
 
+def test_a_first_row_of_categories_is_no_header(load):
+    rows = "low,wet,yes\nhigh,dry,no\nlow,dry,yes\nhigh,wet,yes\n" * 2
+    assert len(load(rows, "3").X) == len(load("price,road,buy\n" + rows, "3").X) == 8
+
+
 def test_the_numbered_header_of_pandas_is_not_a_row(load):
     np.testing.assert_array_equal(load("0,1,2,3\n" + BODY, "2,3").X, X)
 
@@ -234,6 +239,9 @@ def test_arff_gives_the_clean_result(tmp_path, rows):
     head = "".join(f"@ATTRIBUTE '{name}' numeric\n" for name in FRAME)
     (tmp_path / "a.arff").write_text(f"% size, tilt, and so on\n@relation a\n{head}@data\n{rows}\n")
     assert_clean(load_dataset(tmp_path / "a.arff", "joy,fear"))
+    (tmp_path / "a.arff").write_text(f"@relation a\n{head}@data\n1,2,x,0\n")
+    with pytest.raises(DataError, match="line 7"):
+        load_dataset(tmp_path / "a.arff", "joy,fear")
 
 
 def test_a_feature_that_looks_like_an_id_is_reported(load, caplog):

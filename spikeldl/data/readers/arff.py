@@ -20,8 +20,8 @@ def read_arff(path: Path, encoding: str) -> ArrayTable:
 
     with parsing(path, "ARFF"):
         text = _DATE.sub(r"\1string", path.read_text(encoding).removeprefix("\ufeff"))
-        content = arff.loads(text, return_type=arff.DENSE_GEN)
-        names = [name for name, _ in content["attributes"]]
+        header = arff.loads(text, return_type=arff.DENSE_GEN)  # This reads no row yet.
+        names = [name for name, _ in header["attributes"]]
         check_size(str(path), (text.count("\n") - len(names), len(names)))
-        cells = np.array(list(content["data"]), object).reshape(-1, len(names))
+        cells = np.array(arff.loads(text)["data"], object).reshape(-1, len(names))
     return ArrayTable(str(path), cells, names)

@@ -109,16 +109,18 @@ def _is_header(
     filled = {at: cell.strip() for at, cell in enumerate(row) if cell.strip()}
     texts = {at: cell for at, cell in filled.items() if is_text(cell)}
     numbers = [cell for cell in filled.values() if is_number(cell)]
-    if texts and not numbers:
-        return True
     keys = set(map(name_key, hints))
     if any(name_key(cell) in keys or is_id_name(cell) for cell in texts.values()):
         return True
+    under = {at: [other[at].strip() for other in below if at < len(other)] for at in texts}
+    n_over_numbers = sum(any(map(is_number, cells)) for cells in under.values())
+    if texts and not numbers:
+        # A row of categories is all text too, but its cells come again below it.
+        return bool(n_over_numbers) or 2 * sum(texts[at] in under[at] for at in texts) <= len(texts)
     if name_key(row[0]) in ("#", "index", "idx", "row", "sample", "subject"):
         return True
     if len(keys) > 1 and keys <= set(map(name_key, numbers)):
         return True
-    n_over_numbers = sum(any(is_number(c) for r in below for c in r[at : at + 1]) for at in texts)
     if n_over_numbers and len(texts) >= len(numbers) and len(set(numbers)) == len(numbers):
         return True
     if _counts_up(numbers):

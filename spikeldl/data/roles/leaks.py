@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from spikeldl.data.categories import find_categories
 from spikeldl.data.checks import Places
 from spikeldl.data.names import quote_names
 from spikeldl.errors import DataError
@@ -68,8 +69,8 @@ def check_last_rows(numbers: np.ndarray, texts: Iterable[Sequence[str]], places:
         return
     for cells in texts:
         for row in range(n_rows - 3, n_rows):
-            # "Average" may well be a class or a category, whose other rows then look like it.
-            if _SUMMARY.fullmatch(cells[row]) and cells.count(cells[row]) == 1:
+            # In a category, "Average" may well be a grade.
+            if _SUMMARY.fullmatch(cells[row]) and find_categories(cells) is None:
                 raise DataError(f"{places.at(row)} ({cells[row]!r}) sums up the others. Remove it.")
     above, last = numbers[:-1], numbers[-1]
     # A look at a few rows spares nearly every table the sums.
