@@ -9,7 +9,8 @@ import numpy as np
 from spikeldl.data.columns import FeatureReader, model_columns
 from spikeldl.data.dataset import Dataset
 from spikeldl.data.labels.known import known_labels
-from spikeldl.data.labels.targets import Meaning, ordered_values
+from spikeldl.data.labels.ordered import ordered_values
+from spikeldl.data.labels.targets import Meaning
 from spikeldl.data.labels.votes import pool_votes
 from spikeldl.data.loading import FROM_FILE_NAMES, locate_all, open_labelled, read_labelled
 from spikeldl.data.names import Selection, match_columns, name_key, selected_names

@@ -4,7 +4,8 @@ import numpy as np
 
 from spikeldl.data.categories import to_codes
 from spikeldl.data.checks import Places
-from spikeldl.data.labels.targets import Meaning, ordered_values, spread_values, to_distributions
+from spikeldl.data.labels.ordered import ordered_values, spread_values
+from spikeldl.data.labels.targets import Meaning, to_distributions
 from spikeldl.data.names import match_columns
 from spikeldl.data.readers.columnar import as_texts
 from spikeldl.errors import DataError

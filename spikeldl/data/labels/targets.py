@@ -6,7 +6,6 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -21,13 +20,12 @@ from spikeldl.data.checks import (
     frame_columns,
     normalise_shares,
 )
+from spikeldl.data.labels.ordered import DEFAULT_BINS, from_ordered, ordered_values
 from spikeldl.data.names import DataWarning, quote_names
 from spikeldl.data.readers.cells import (
     any_number,
-    find_decimal,
     is_missing,
     is_number,
-    parse_columns,
 )
 from spikeldl.data.readers.columnar import as_texts
 from spikeldl.errors import DataError, SettingError
@@ -38,8 +36,6 @@ logger = logging.getLogger(__name__)
 
 LABEL_KINDS = ("shares", "counts", "classes", "ordered")
 NA_MEANINGS = ("missing", "class")
-# The head's cost grows with the square of the labels, and more bins hardly sharpen the mean.
-DEFAULT_BINS = 20
 
 
 @dataclass(frozen=True)
@@ -127,17 +123,7 @@ def to_distributions(
         return _from_classes(cells, distinct, places)
     # Several people's ratings are a distribution already.
     spread = 0.0 if votes and meaning.spread is None else meaning.spread
-    return _from_ordered(ordered_values(cells, places), places, meaning.bins, spread)
-
-
-def ordered_values(cells: Sequence[str], places: Places) -> np.ndarray:
-    """Return a column of labels as numbers, with NaN where one is missing."""
-    decimal = find_decimal([cells], places, trust_points=True) or "."
-    values = parse_columns([cells], places, decimal)[:, 0]
-    if np.isinf(values).any():
-        place = places.at(int(np.isinf(values).argmax()), 0)
-        raise DataError(f"{place}: the value is infinite. Correct it, or leave it empty.")
-    return values
+    return from_ordered(ordered_values(cells, places), places, meaning.bins, spread)
 
 
 def _from_degrees(values: np.ndarray, places: Places, kind: str | None) -> np.ndarray:
@@ -222,64 +208,3 @@ def _from_classes(
     index = {cell: names.index(name) for cell, name in spelling.items()}
     rows = np.vstack([np.eye(len(names)), np.full(len(names), np.nan)]).astype(np.float32)
     return rows[[index.get(cell, -1) for cell in cells]], Schema(tuple(names), task="classes")
-
-
-def _from_ordered(
-    values: np.ndarray, places: Places, bins: int | None, spread: float | None
-) -> tuple[np.ndarray, Schema]:
-    known = values[~np.isnan(values)]
-    low, high = known.min(), known.max()
-    if low == high:
-        raise DataError(f"{places.at(column=0)}: every value is {low:g}. Check --labels.")
-    if bins is None:
-        _check_no_stray_value(values, places)
-    if bins is None and not (known % 1).any():
-        stride = np.ceil((high - low) / (DEFAULT_BINS - 1))  # Whole values get whole labels.
-        bins = int(np.ceil((high - low) / stride)) + 1
-        high = low + stride * (bins - 1)
-    bins = bins or DEFAULT_BINS
-    check_size(places.source, (len(values), bins))
-    grid, step = np.linspace(low, high, bins, retstep=True)
-    D = spread_values((values - low) / step, bins, 1.0 if spread is None else spread / step)
-    digits = next(n for n in range(4, 18) if n == 17 or len({f"{v:.{n}g}" for v in grid}) == bins)
-    names = tuple(f"{value:.{digits}g}" for value in grid)
-    return D, Schema(names, task="ordered", label_values=tuple(grid))
-
-
-def _check_no_stray_value(values: np.ndarray, places: Places) -> None:
-    """Refuse a code such as 999 for "unknown", which would leave the real values a few bins."""
-    known = values[~np.isnan(values)]
-    distinct = np.unique(known)
-    for n_low, n_high in product(range(3), repeat=2) if len(known) >= 20 else ():
-        usual = distinct[n_low : len(distinct) - n_high]
-        if len(usual) < 4 or not n_low + n_high:
-            continue
-        beyond = np.maximum(usual[0] - values, values - usual[-1])
-        if (stray := beyond[beyond > 0]).min() > 3 * np.ptp(usual) and 2 * len(stray) < len(known):
-            row = int((beyond > 0).argmax())
-            raise DataError(
-                f"{places.at(row, 0)}: {values[row]:g} lies far from the other values, "
-                f"{usual[0]:g} to {usual[-1]:g}, and would leave them few bins. If it means "
-                "unknown, leave the cell empty; if it is real, give --bins."
-            )
-
-
-def spread_values(positions: np.ndarray, n_bins: int, width: float) -> np.ndarray:
-    """Return a Gaussian over bins 0, 1, … for each position, with that position as its mean.
-
-    A Gaussian that is cut off at an end has its mean pulled inwards, which would teach the model
-    that nobody is very young or very old. So its centre moves out until the mean is right.
-    """
-    grid = np.arange(n_bins)
-    if width < 0.3:  # Too narrow to reach more than the two nearest bins.
-        return np.maximum(1 - np.abs(positions[:, None] - grid), 0).astype(np.float32)
-
-    def gaussians(centres: np.ndarray) -> np.ndarray:
-        logits = (centres[:, None] - grid / 2) * grid / width**2
-        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return weights / weights.sum(axis=1, keepdims=True)
-
-    width = min(width, n_bins)
-    beyond = np.geomspace(1e-3, 20 * width**2, 2000)
-    centres = np.concatenate([-beyond[::-1], np.linspace(0, n_bins - 1, 4000), n_bins - 1 + beyond])
-    return gaussians(np.interp(positions, gaussians(centres) @ grid, centres)).astype(np.float32)
