@@ -66,6 +66,8 @@ class Verdict:
     text_energy: Comparison | None
     # Against the rival with its own zeros skipped, at the batch sizes where that helps it.
     sparse: list[Comparison]
+    # Against an MLP of the SNN's own shape, where the SNN beats the rival but not that.
+    same_shape: list[Comparison]
     accuracy: Accuracy
     size: Sizes | None  # In one precision.
     memory: Sizes | None
@@ -77,7 +79,7 @@ class Verdict:
         return self.energy if any(each.ratio for each in self.energy) else self.time
 
     @property
-    def spikes(self) -> Literal["gain", "mixed", "nothing", "lose", "unknown"]:
+    def spikes(self) -> Literal["gain", "mixed", "shape", "nothing", "lose", "unknown"]:
         outcomes = {each.outcome for each in self.costs} - {"unknown"}
         if self.footing == "other engine" or not outcomes:
             return "unknown"
@@ -85,7 +87,9 @@ class Verdict:
             return "lose" if "loss" in outcomes else "nothing"
         if self.footing == "unsearched":
             return "unknown"
-        outcomes |= {each.outcome for each in self.sparse}
+        if len(self.same_shape) == sum(each.outcome == "win" for each in self.costs):
+            return "shape"
+        outcomes |= {each.outcome for each in (*self.sparse, *self.same_shape)}
         return "gain" if outcomes == {"win"} and self.accuracy.finding != "worse" else "mixed"
 
     @property
@@ -127,6 +131,13 @@ def judge(summary: Summary) -> Verdict:
         for batch in measurement.batches
         if compare(summary, "rival-sparse", "rival", batch, decides).outcome == "win"
     ]
+    same_shape = [
+        own
+        for each in (energy if decides == "total_j" else time)
+        if each.outcome == "win"
+        and (own := compare(summary, "snn", "mlp-event", each.batch, decides)).ratio
+        and own.outcome != "win"
+    ]
     rivals = summary.rivals
     most_accurate = min(rivals, key=lambda name: sum(measurement.models[name].kl_by_group))
     memory = [contenders[name].peak_memory_bytes or 0 for name in ("snn", rivals[0])]
@@ -137,6 +148,7 @@ def judge(summary: Summary) -> Verdict:
         from_text("latency_s"),
         from_text("total_j") if metered else None,
         sparse,
+        same_shape,
         judge_accuracy(summary, most_accurate),
         _size(summary),
         Sizes(rivals[0], memory[0], memory[1], _MEMORY_MARGIN) if all(memory) else None,

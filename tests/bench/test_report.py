@@ -134,7 +134,7 @@ def test_an_mlp_that_was_never_searched_supports_no_claim(report):
     assert "×" not in said and "Deploy" not in said
     assert "is owed to spiking" not in report(old).text
     lost = measurement({**COSTS, "snn": (1e-4, 3)}, metered=False, run=old.run)
-    assert re.search("Spikes lose here.*its own shape.*spikeldl export RUN/mlp.npz", headline(lost))
+    assert re.search("Spikes lose here.*own shape.*spikeldl export RUN/mlp.npz", report(lost).text)
 
 
 def test_the_steps_from_the_paper_s_baseline_multiply_to_the_whole(report):
@@ -157,6 +157,12 @@ def test_spikes_get_no_credit_for_zeros_that_the_mlp_could_skip_too(report):
     assert "own zeros skipped, it shows no significant difference in speed" in said
     slower = report(measurement(metered=False)).text
     assert re.search("zeros skipped 1.20× as slow.*?Spikes[^×]* 2.50× as fast", slower)
+
+
+def test_spikes_get_no_credit_for_a_smaller_shape():
+    said = headline(measurement({**COSTS, "mlp-event": (20e-6, 3)}, metered=False))
+    assert said.startswith("The gain here is owed to the shape, not to spikes")
+    assert "MLP of its own shape, it shows no significant difference in speed" in said
 
 
 def test_sizes_are_compared_in_one_precision(report):

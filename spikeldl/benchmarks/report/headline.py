@@ -38,6 +38,7 @@ from spikeldl.runs import files
 _LEADS = {
     "gain": "Spikes pay here",
     "mixed": "Spikes pay only in part",
+    "shape": "The gain here is owed to the shape, not to spikes",
     "nothing": "Spikes gain nothing measurable here",
     "lose": "Spikes lose here",
     "unknown": "There is no verdict",
@@ -80,6 +81,8 @@ def headlines(summary: Summary) -> list[str]:
         ]
         if sparse := clause(verdict.sparse, noun):
             lines.append(f"Against that MLP with its own zeros skipped, it {sparse}.")
+        if same_shape := clause(verdict.same_shape, noun):
+            lines.append(f"Against an int8 MLP of its own shape, it {same_shape}.")
     lines.append(accuracy_sentence(verdict.accuracy, measurement.run.n_scored_rows))
     if verdict.backbone_share is not None:
         lines.append(
@@ -108,6 +111,9 @@ def remarks(summary: Summary) -> list[str]:
         found.append(f"As shipped, from a line of text to its answer, the spiking model {timing}.")
     if not measurement.power:
         found.append("Energy was not measured.")
+    if verdict.deploy and verdict.footing == "unsearched":
+        export = f"spikeldl export RUN/{files.MLP} --precision int8 --out {files.MLP_MODEL}"
+        found.append(f"This run has no {files.MLP_MODEL} yet: “{export}” writes it.")
     return [*found, *own_model_sentences(summary)]
 
 
@@ -194,9 +200,6 @@ def _advice(verdict: Verdict) -> Iterator[str]:
     if len(batches) > 1:
         parts = (f"on {' and '.join(sizes)}, deploy {file}" for file, sizes in batches.items())
         yield f"O{'; '.join(parts)[1:]}."
-    elif batches and verdict.footing == "unsearched":
-        export = f"spikeldl export RUN/{files.MLP} --precision int8 --out {mlp}"
-        yield f"Deploy {next(iter(batches))}. To write {mlp}, run: {export}"
     elif batches:
         yield f"Deploy {next(iter(batches))}."
 

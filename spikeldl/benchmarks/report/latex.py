@@ -1,4 +1,4 @@
-"""The report's tables as LaTeX, to be `\\input`. They need the booktabs and adjustbox packages."""
+"""The report's tables as LaTeX, to be `\\input`. They need the booktabs and graphicx packages."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -7,7 +7,7 @@ from spikeldl.benchmarks.report.blocks import Block, Cell, Chapter, Points, Repo
 
 
 def render_latex(title: str, chapters: Sequence[Chapter]) -> str:
-    lines = [f"% {title}. It needs \\usepackage{{booktabs, adjustbox}}."]
+    lines = [f"% {title}. It needs \\usepackage{{booktabs, graphicx}}."]
     for chapter in chapters:
         for section in chapter.sections:
             # A table is quoted apart from its page, so its caption holds what qualifies it.
@@ -30,13 +30,13 @@ def _sentences(blocks: Sequence[Block]) -> Iterator[str]:
 def _table(table: ReportTable, caption: str) -> Iterator[str]:
     yield r"\begin{table}[htbp]\centering"
     yield rf"\caption{{{escape_latex(caption)}}}"
-    yield r"\begin{adjustbox}{max width=\linewidth}"
+    yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
     yield rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}"
     yield r"\toprule"
     yield _row(map(escape_latex, table.header))
     yield r"\midrule"
     yield from (_row(map(_cell, row)) for row in table.cells)
-    yield from (r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table}")
+    yield from (r"\bottomrule", r"\end{tabular}}", r"\end{table}")
 
 
 def _row(cells: Iterable[str]) -> str:

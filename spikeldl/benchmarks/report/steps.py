@@ -24,13 +24,16 @@ _LADDER: dict[Name, str] = {
 
 def steps(summary: Summary) -> Iterator[Block]:
     measurement = summary.measurement
-    is_fair = judge(summary).footing == "rival"
+    verdict = judge(summary)
+    is_fair = verdict.footing == "rival"
     ladder = [name for name in _LADDER if name in measurement.contenders]
     baseline = (
         "The IDR paper's baseline is a float16 MLP of the SNN's own shape. Most steps from there "
         "help any network. "
     )
     credit = "Only the step “Spikes” is owed to spiking."
+    if verdict.same_shape:
+        credit = "The step “Spikes” also changes the shape, which here accounts for a gain."
     if not is_fair:
         credit = (
             "No step here measures spikes against an MLP that had the same engine and the same "
