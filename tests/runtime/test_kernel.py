@@ -97,7 +97,7 @@ def random_case(number, seed):
         depth=int(rng.integers(1, 5)),
         n_labels=int(rng.integers(2, 40)),
         n_steps=None if kind == "mlp" else int(rng.choice(steps)),
-        key_width=int(rng.choice([0, 0, 2, 9])),
+        key_width=int(rng.choice([0, 0, 2, 4, 18])),
         output=rng.choice(["softmax", "lnf"]),
         views=kind == "views",
         bent=rng.random() < 0.5,

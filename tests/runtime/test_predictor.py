@@ -54,7 +54,17 @@ def test_any_layout_of_the_same_numbers_gives_the_same_answer(predictor):
     frozen = X.copy()
     frozen.flags.writeable = False
     shuffled = pd.DataFrame(X, columns=[name.upper() for name in NAMES]).iloc[:, ::-1]
-    for rows in (X.astype(">f8"), np.asfortranarray(X), X.tolist(), frozen, shuffled):
+    unaligned = np.frombuffer(b"." + X.tobytes(), np.float32, offset=1).reshape(X.shape)
+    for rows in (
+        unaligned,
+        pickle.loads(pickle.dumps(X)),
+        X.astype(float),
+        X.astype(">f8"),
+        np.asfortranarray(X),
+        X.tolist(),
+        frozen,
+        shuffled,
+    ):
         assert np.array_equal(predictor.predict(rows), expected)
     assert predictor.predict(X[:0]).shape == (0, 5)
 
@@ -66,6 +76,11 @@ def test_bad_value_is_refused_with_its_row_and_column(predictor, value):
     rows[257, 11] = value
     with pytest.raises(DataError, match="row 257, column 'l'"):
         predictor.predict(rows)
+
+
+def test_float64_rows_are_narrowed_in_parts_to_the_same_answers(path):
+    predictor, rows = Predictor(path, "event"), random_rows(1001)
+    assert np.array_equal(predictor.predict(rows.astype(float)), predictor.predict(rows))
 
 
 def test_wrong_width_is_refused(predictor):

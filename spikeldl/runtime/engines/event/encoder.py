@@ -21,6 +21,9 @@ from spikeldl.runtime.engines.event.ir import (
 from spikeldl.runtime.engines.event.memory import Memory, padded, rounded_up
 
 _REGISTERS_AT_ONCE = 4
+_CACHE_LINE = 64
+# A page ahead, where the CPU's own prefetcher does not go. Past the rows' end it does no harm.
+_PREFETCH_BYTES = 4096
 
 
 class Encoder:
@@ -85,6 +88,9 @@ class Encoder:
 
         for first, size in code.tiles(n_inputs, _REGISTERS_AT_ONCE * lanes):
             results = []
+            if "source" not in fields and lanes > 1:
+                for line in range(0, 4 * size, _CACHE_LINE):
+                    _prefetch(row + first * 4 + (line + _PREFETCH_BYTES))
             for number, offset in enumerate(range(0, rounded_up(size, granule), lanes)):
                 at = first + offset
                 checked = values = features(at, min(lanes, size - offset))
@@ -127,3 +133,8 @@ class Encoder:
             # NaN passes here, since the check for gaps has judged it.
             whole = nearest.cast("sitofp", FLOAT)
             refused.value |= (value < whole) | (value > whole)
+
+
+def _prefetch(place: Value) -> None:
+    to_read, into_first_cache, data = (place.code.constant(flag, I32) for flag in (0, 3, 1))
+    place.code.intrinsic("prefetch", "void", place, to_read, into_first_cache, data)

@@ -51,7 +51,9 @@ class EventEngine:
         else:
             self._address_of = _open_library(Path(library), network)
         _fill_api(Api.from_address(_returned_by(self._address_of("model_python_api"))))
-        self._run = self.entry(_refuse)
+        # An array may be unaligned or, if it was pickled, have a float32 of its own.
+        strict = self.entry(_refuse)
+        self._run = self.entry(lambda X: strict(np.array(X, np.float32, order="C").view("f4")))
         self._threads = threads
         layers = [network.projection, *network.trunk]
         n_weights = sum(layer.weight.size for layer in layers if layer)
@@ -59,7 +61,7 @@ class EventEngine:
         self._pools: dict[int, ThreadPoolExecutor] = {}
 
     def entry(self, fallback: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
-        """Return a built-in function that answers plain float32 rows itself, on one thread.
+        """Return a built-in function that answers plain float rows itself, on one thread.
 
         It hands `fallback` every other call, and those with a refused row.
         """
@@ -71,8 +73,6 @@ class EventEngine:
         return new_function(ctypes.addressof(definition), holder, None)
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        # A pickled array has a float32 of its own, which the entry would not know.
-        X = np.require(X, np.float32, "CAE").view(np.float32)
         n_parts = min(self._threads, len(X) // self._rows_per_thread)
         if n_parts < 2:
             return self._run(X)
@@ -115,7 +115,7 @@ def _fill_api(api: Api) -> None:
     capsule = _multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
     numpy_api = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
     api.object_bytes, api.PyArray_New = object.__basicsize__, numpy_api[_PYARRAY_NEW]
-    api.ndarray, api.float32 = id(np.ndarray), id(np.dtype(np.float32))
+    api.ndarray, api.float32, api.float64 = map(id, (np.ndarray, np.dtype("f4"), np.dtype("f8")))
     for name in PYTHON_FUNCTIONS:
         setattr(api, name, _address(ctypes.pythonapi[name]))
 

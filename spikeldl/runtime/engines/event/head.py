@@ -20,7 +20,9 @@ _LOWEST_EXPONENT = -100.0
 _NODES = np.cos(np.pi * (np.arange(6) + 0.5) / 6) / 2
 _COEFFICIENTS = np.polyfit(_NODES, 2**_NODES, 5).tolist()
 _MANTISSA_BITS = 23
-_KEYS_AT_ONCE = 8
+_LOG2_E = 1 / math.log(2)
+_QUERIES_HELD = 16
+_KEYS_REDONE = 2
 
 
 def head_lanes(network: IntegerNetwork, lanes: int) -> int:
@@ -36,20 +38,38 @@ def attend(
     n_labels, key_width = network.n_labels, network.key_width
     row_bytes = 4 * n_labels
     keys, values = readout + key_width * row_bytes, readout + 2 * key_width * row_bytes
+    # Few keys are quicker to multiply twice than their products are to store and load.
+    is_stored = key_width > _KEYS_REDONE
+
+    def query(label: Index, number: Index) -> Value:
+        return (readout + number * row_bytes + label).load(floats) * _LOG2_E
+
+    def affinity(held: list[Value], label: Index, other: Index) -> Value:
+        def key(number: Index) -> Value:
+            return (keys + number * row_bytes + other).load(FLOAT).spread(lanes)
+
+        total = Variable(held[0] * key(0))
+        for number in range(1, len(held)):
+            total.value = held[number].intrinsic("fmuladd", key(number), total.value)
+        for further in code.range(len(held), key_width):
+            total.value = query(label, further).intrinsic("fmuladd", key(further), total.value)
+        return total.value
+
     for label in code.range(0, row_bytes, 4 * lanes):
+        held = [query(label, number) for number in range(min(key_width, _QUERIES_HELD))]
         peak = Variable(code.constant(_LOWEST, floats))
         for other in code.range(0, row_bytes, 4):
-            affinity = Variable(code.constant(0, floats))
-            for first, size in code.tiles(key_width, _KEYS_AT_ONCE):
-                for row in ((first + k) * row_bytes for k in range(size)):
-                    key = (keys + row + other).load(FLOAT).spread(lanes)
-                    query = (readout + row + label).load(floats)
-                    affinity.value = query.intrinsic("fmuladd", key, affinity.value)
-            (affinities + other * lanes).store(affinity.value)
-            peak.value = peak.value.at_least(affinity.value)
+            found = affinity(held, label, other)
+            peak.value = peak.value.at_least(found)
+            if is_stored:
+                (affinities + other * lanes).store(found)
         total, mixed = (Variable(code.constant(0, floats)) for _ in range(2))
         for other in code.range(0, row_bytes, 4):
-            weight = _exp((affinities + other * lanes).load(floats) - peak.value)
+            if is_stored:
+                found = (affinities + other * lanes).load(floats)
+            else:
+                found = affinity(held, label, other)
+            weight = _exp2(found - peak.value)
             total.value += weight
             value = (values + other).load(FLOAT).spread(lanes)
             mixed.value = weight.intrinsic("fmuladd", value, mixed.value)
@@ -78,7 +98,7 @@ def normalise(network: IntegerNetwork, lanes: int, scores: Value, out: Value) ->
         if is_lnf:
             mass = load(first) + peak.intrinsic("fabs") + LNF_FLOOR
         else:
-            mass = _exp(load(first) - peak)
+            mass = _exp2((load(first) - peak) * _LOG2_E)
         mass = kept(mass, size, 0)
         (scores + first * 4).store(mass)
         totals.value += mass
@@ -95,8 +115,8 @@ def _across_lanes(register: Value, combine: Callable[[Value, Value], Value]) -> 
     return register
 
 
-def _exp(non_positive: Value) -> Value:
-    exponent = (non_positive * (1 / math.log(2))).at_least(_LOWEST_EXPONENT)
+def _exp2(non_positive: Value) -> Value:
+    exponent = non_positive.at_least(_LOWEST_EXPONENT)
     rounded = exponent + ROUNDER
     rest = exponent - (rounded - ROUNDER)
     power = rest.like(_COEFFICIENTS[0])

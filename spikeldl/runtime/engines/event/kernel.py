@@ -212,34 +212,31 @@ class _Writer:
         weight = self.encoder.arranged(layer.weight) if reads_features else layer.weight
         n_out, n_in = map(self._padded, weight.shape)
         top = TOP_LEVEL if layer is network.projection else network.top
-        skips = self._skips(n_in, n_out, density, reads_features, gives == "spikes")
-        has_shortcut = layer.shortcut is not None
-        shape = Shape(n_in, n_out, gives, top, has_shortcut, skips, skips and density < _RARE)
-        self.list_bytes = max(self.list_bytes, skips * Events.size(n_in))
+        bias = self.constants + self.memory.place(padded(layer.bias.astype(np.float32), n_out))
+        bias += step * (4 * n_out * (layer.bias.ndim - 1))
+        buffers = source, before or source, target, potentials or target, self.scratch + self.lists
 
-        bias = self.memory.place(padded(layer.bias.astype(np.float32), n_out))
-        constants = self.memory.place(*layer_constants(layer, weight, shape, self.instructions))
-        self.code.run(
-            self.module.shared(write_layer, self.instructions, shape, self.chunk),
-            self.constants + constants,
-            self.constants + bias + step * (4 * n_out * (layer.bias.ndim - 1)),
-            source,
-            before or source,
-            target,
-            potentials or target,
-            self.scratch + self.lists,
-            self.n_rows,
-        )
+        def run(skips: bool) -> None:
+            has_shortcut, is_rare = layer.shortcut is not None, skips and density < _RARE
+            shape = Shape(n_in, n_out, gives, top, has_shortcut, skips, is_rare)
+            self.list_bytes = max(self.list_bytes, skips * Events.size(n_in))
+            start = self.memory.place(*layer_constants(layer, weight, shape, self.instructions))
+            function = self.module.shared(write_layer, self.instructions, shape, self.chunk)
+            self.code.run(function, self.constants + start, bias, *buffers, self.n_rows)
 
-    def _skips(
-        self, n_in: int, n_out: int, density: float, reads_features: bool, is_one_step: bool
-    ) -> bool:
-        if self.skip_zeros is not None and not reads_features:
-            return self.skip_zeros and density < 1
-        if not (reads_features or self.network.n_steps):
-            return False
-        top = TOP_LEVEL if reads_features else 1 if is_one_step else self.network.top
-        return self.instructions.skipping_cost.pays(n_in, n_out, density, top)
+        if reads_features or (network.n_steps and self.skip_zeros is None):
+            largest = TOP_LEVEL if reads_features else 1 if gives == "spikes" else network.top
+            costs = self.instructions.lone_skipping_cost, self.instructions.skipping_cost
+            alone, together = ((c or costs[1]).pays(n_in, n_out, density, largest) for c in costs)
+        else:
+            alone = together = bool(self.skip_zeros) and density < 1
+        if alone == together:
+            run(together)
+        else:  # The weights are then kept in both layouts.
+            with self.code.when(self.n_rows < self.instructions.dense_rows):
+                run(alone)
+            with self.code.when(self.n_rows >= self.instructions.dense_rows):
+                run(together)
 
     def _density(self, index: int) -> float:
         """Return the share that is not zero of the input of the trunk's layer `index`."""

@@ -106,4 +106,7 @@ def fire(instructions: Instructions, currents: list[Value], potentials: Value, o
 
 
 def _tile_size(shape: Shape, instructions: Instructions) -> int:
-    return instructions.skipping_tile if shape.skips else instructions.dense_tile
+    if not shape.skips:
+        return instructions.dense_tile
+    is_whole = shape.n_out <= instructions.widest_whole_layer
+    return shape.n_out if is_whole else instructions.skipping_tile

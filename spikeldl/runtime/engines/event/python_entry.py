@@ -9,7 +9,7 @@ import hashlib
 import numpy as np
 
 from spikeldl.network.integer import IntegerNetwork
-from spikeldl.runtime.engines.event.ir import I32, POINTER, Function, Value
+from spikeldl.runtime.engines.event.ir import FLOAT, I32, POINTER, Function, Value, Variable, vector
 
 PYTHON_FUNCTIONS = (
     "PyObject_Vectorcall",
@@ -20,12 +20,14 @@ PYTHON_FUNCTIONS = (
     "PyMem_RawMalloc",
     "PyMem_RawFree",
 )
-_API_FIELDS = ("object_bytes", "ndarray", "float32", "PyArray_New", *PYTHON_FUNCTIONS)
+_API_FIELDS = ("object_bytes", "ndarray", "float32", "float64", "PyArray_New", *PYTHON_FUNCTIONS)
 
 # The words of a numpy array after its object header, and the flags of a plain one.
 _ARRAY_FIELDS = ("data", "nd", "dimensions", "strides", "base", "descr", "flags")
 _CONTIGUOUS_AND_ALIGNED = 0x101
-_MOST_STACK_BYTES = 2**16
+_MOST_STACK_BYTES = 96 * 2**10
+# float64 rows are narrowed this many numbers at a time, which stay in the cache.
+_NUMBERS_AT_ONCE = 2**12
 # Rows times weights from which other threads may run meanwhile: some tens of microseconds.
 _LONG_CALL = 2**23
 
@@ -55,8 +57,8 @@ def write_python_entry(
 ) -> None:
     """Write `PREFIX_python`, and the functions that return where its table and the digest lie.
 
-    It is a METH_FASTCALL | METH_KEYWORDS function that answers a C-ordered float32 matrix. Any
-    other call, and one with a refused row, goes to the callable that is its `self`.
+    It is a METH_FASTCALL | METH_KEYWORDS function that answers a C-ordered matrix of float32 or
+    float64. Any other call, and one with a refused row, goes to the callable that is its `self`.
     """
     module = predict.module
     word, word_bytes = module.word, module.word_bytes
@@ -81,7 +83,9 @@ def write_python_entry(
     X, object_bytes = arguments.load(POINTER), api("object_bytes", word)
     code.finish_if((X + object_bytes + -word_bytes).load(POINTER).differs(api("ndarray")), hand_on)
     is_odd = (field(X, "flags", I32) & _CONTIGUOUS_AND_ALIGNED).differs(_CONTIGUOUS_AND_ALIGNED)
-    is_odd |= field(X, "nd", I32).differs(2) | field(X, "descr").differs(api("float32"))
+    is_double = field(X, "descr").equals(api("float64"))
+    is_odd |= field(X, "descr").differs(api("float32")) & field(X, "descr").differs(api("float64"))
+    is_odd |= field(X, "nd", I32).differs(2)
     code.finish_if(is_odd, hand_on)
     n_rows, n_columns = ((field(X, "dimensions") + at).load(word) for at in (0, word_bytes))
     code.finish_if(n_columns.differs(network.encoding.n_features), hand_on)
@@ -97,8 +101,12 @@ def write_python_entry(
     out = code.call(api("PyArray_New"), POINTER, *kind, null, null, zero, zero, null)
     code.finish_if(out.equals(0), lambda: null)
 
+    n_features = network.encoding.n_features
+    n_narrowed = max(4, _NUMBERS_AT_ONCE // n_features // 4 * 4)
+    narrowed_bytes = 4 * n_narrowed * n_features
+    scratch_bytes += narrowed_bytes
     if scratch_bytes <= _MOST_STACK_BYTES:
-        scratch = code.reserve(f"[{scratch_bytes} x i8]")
+        scratch = code.reserve(f"[{scratch_bytes // 4 + 1} x float]")
     else:
         scratch = code.call(api("PyMem_RawMalloc"), POINTER, code.word(scratch_bytes))
         with code.when(scratch.equals(0)):
@@ -108,11 +116,30 @@ def write_python_entry(
     is_long, thread = n_rows > _LONG_CALL // n_weights, code.reserve(POINTER)
     with code.when(is_long):
         thread.store(code.call(api("PyEval_SaveThread"), POINTER))
-    status = code.run(predict, rows, answers, n_rows, scratch)
+    status, done = Variable(zero), Variable(code.word(0))
+    with code.loop(lambda: (done.value < n_rows) & status.value.equals(0)):
+        n_now = is_double.choose((n_rows - done.value).at_most(n_narrowed), n_rows)
+        with code.when(is_double):
+            _narrow(rows + done.value * (8 * n_features), scratch, n_now * n_features)
+        source, target = (
+            is_double.choose(scratch, rows),
+            answers + done.value * (4 * network.n_labels),
+        )
+        status.value = code.run(predict, source, target, n_now, scratch + narrowed_bytes)
+        done.value += n_now
     with code.when(is_long):
         code.call(api("PyEval_RestoreThread"), "void", thread.load(POINTER))
     if scratch_bytes > _MOST_STACK_BYTES:
         code.call(api("PyMem_RawFree"), "void", scratch)
-    code.finish_if(status.equals(0), lambda: out)
+    code.finish_if(status.value.equals(0), lambda: out)
     code.call(api("Py_DecRef"), "void", out)
     code.finish(hand_on())
+
+
+def _narrow(source: Value, target: Value, n_numbers: Value) -> None:
+    """Too large a number becomes infinity, which the kernel refuses."""
+    n_whole = n_numbers & -8
+    for start, stop, lanes in ((0, n_whole, 8), (n_whole, n_numbers, 1)):
+        for at in source.code.range(start, stop, lanes):
+            numbers = (source + at * 8).load(vector("double", lanes))
+            (target + at * 4).store(numbers.cast("fptrunc", FLOAT))

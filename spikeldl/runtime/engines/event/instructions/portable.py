@@ -75,7 +75,7 @@ class Events:
 class SkippingCost:
     """The parts of the skipping way, in multiply-adds of the dense way.
 
-    They are fitted to x86's times, on single rows and batches, and to Arm's instruction counts.
+    They are fitted to x86's times and to Arm's instruction counts.
     """
 
     weight: float  # For each weight that is read.
@@ -99,8 +99,11 @@ class Instructions:
     dense_rows = 1  # Rows that share each load of weights.
     dense_chains = 1  # Separate sums that it takes to hide the dot product's latency.
     skipping_tile = 32
+    widest_whole_layer = 0  # Up to here, a skipping layer is one tile, however wide.
     events_at_once = 1
     skipping_cost = SkippingCost(weight=1.2, event=32, input=8, layer=500, count=0.003)
+    # For a lone row, where that differs much: the dense way then waits for the cache.
+    lone_skipping_cost: SkippingCost | None = None
 
     def store_bytes(self, target: Value, values: list[Value], top: int, *, nearest: bool) -> None:
         """Store floats rounded down, or to the nearest, and clipped to [0, top]. NaN gives 0."""

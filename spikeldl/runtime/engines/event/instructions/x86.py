@@ -120,7 +120,8 @@ class AvxVnni(Avx2):
     dense_chains = 8
     events_at_once = QUAD
     skipping_tile = 64
-    skipping_cost = SkippingCost(weight=1.7, event=32, input=8, layer=3000)
+    skipping_cost = SkippingCost(weight=2.2, event=32, input=8, layer=1000)
+    lone_skipping_cost = SkippingCost(weight=1.3, event=32, input=8, layer=2200)
 
     def dot(self, sums: Value, four: Value, block: Value, register: int) -> Value:
         size = QUAD * self.lanes
@@ -174,7 +175,8 @@ class Avx512(AvxVnni):
     lanes = 16
     dense_tile = 64
     dense_rows = 4
-    skipping_tile = 256
+    skipping_tile = 128
+    widest_whole_layer = 192
 
     def convert(self, value: Value, nearest: bool) -> Value:
         code, name = value.code, "cvt" if nearest else "cvtt"
