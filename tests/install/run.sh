@@ -8,9 +8,10 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 
 site_packages() { "$1" -c "import sysconfig; print(sysconfig.get_path('purelib'))"; }
+quietly() { "$@" >step.log 2>&1 || { cat step.log; exit 1; }; }
 install() { "$host" -m pip --python "$1/bin/python" install --quiet "${@:2}"; }
 
-"$host" -m build --outdir dist "$checkout" >build.log 2>&1 || { cat build.log; exit 1; }
+quietly "$host" -m build --outdir dist "$checkout"
 
 # These two borrow the training stack, which is several GB, but not the checkout's spikeldl.
 for source in wheel git; do
@@ -19,14 +20,17 @@ for source in wheel git; do
 done
 install wheel --no-deps --ignore-installed dist/*.whl
 install git --no-deps --ignore-installed "git+file://$checkout"
+quietly wheel/bin/spikeldl demo --out demo
+test -s demo/report.html
+echo "The demo runs from the wheel."
 for source in wheel git; do
+    spikeldl=$source/bin/spikeldl model=run-$source/snn.onnx
     "$source/bin/python" -c "import spikeldl, sys; assert spikeldl.__file__.startswith(sys.prefix)"
-    "$source/bin/spikeldl" demo --out "demo-$source" >"$source.log" 2>&1 || { cat "$source.log"; exit 1; }
-    test -s "demo-$source/report.html"
-    model=demo-$source/run/snn.onnx rows=demo-$source/digits.csv
-    "$source/bin/spikeldl" compile "$model" --cpu host --out "native-$source"
-    "$source/bin/spikeldl" predict "$model" - --engine event <"$rows" >"$source.csv"
-    "native-$source/stream" <"$rows" | cmp - "$source.csv"
+    quietly "$spikeldl" train demo/digits.csv --labels 'digit_*' --out "run-$source" \
+        --epochs 2 --width 16 --depth 2
+    quietly "$spikeldl" compile "$model" --cpu host --out "native-$source"
+    "$spikeldl" predict "$model" demo/digits.csv --engine event --out "$source.csv"
+    "native-$source/stream" <demo/digits.csv | cmp - "$source.csv"
     echo "The $source install trains, compiles and predicts."
 done
 
@@ -34,7 +38,7 @@ done
 install base dist/*.whl
 size_mb=$(du -sm base | cut -f1)
 test "$size_mb" -lt 200
-base/bin/spikeldl predict demo-wheel/run/snn.onnx demo-wheel/digits.csv --out base.csv
+base/bin/spikeldl predict run-wheel/snn.onnx demo/digits.csv --out base.csv
 base/bin/python - <<'PYTHON'
 import numpy as np
 
@@ -42,6 +46,6 @@ base, host = (np.loadtxt(name, delimiter=",", skiprows=1) for name in ("base.csv
 assert base.shape == (1797, 10)
 np.testing.assert_allclose(base, host, atol=1e-5)
 PYTHON
-if base/bin/spikeldl train demo-wheel/digits.csv --labels 'digit_*' --out run 2>refusal.log; then exit 1; fi
+if base/bin/spikeldl train demo/digits.csv --labels 'digit_*' --out run 2>refusal.log; then exit 1; fi
 grep -qF 'pip install "spikeldl[train]"' refusal.log
 echo "The base install takes $size_mb MB, predicts, and names the extra that training needs."
