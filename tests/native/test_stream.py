@@ -52,6 +52,7 @@ def assert_answers(lines, rows, network=NETWORK):
     "text",
     [
         ROW,
+        f"{ROW},",
         f"{NAMES}\n{ROW}\n",
         f"\ufeff{NAMES}\r\n\r\n  \r\n{ROW}\r\n\n",
         f"# {NAMES}\n 5e-1 , dream ,-1.,+2\n",
@@ -80,7 +81,7 @@ def test_output_is_that_of_predict_with_categories_gaps_and_bad_rows(folder):
     ("row", "cause"),
     [
         (b"1,Dream,0", "3 comma-separated cells, not 4"),
-        (b"1,Dream,0,0,", "5 comma-separated cells"),
+        (b"1,Dream,0,0,0", "5 comma-separated cells"),
         (b"1;Dream;0;0", "1 comma-separated cells"),
         (b"1x,Dream,0,0", "column 'Bill length': '1x' is not a number"),
         (b"inf,Dream,0,0", "not a number"),

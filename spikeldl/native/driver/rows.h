@@ -80,7 +80,7 @@ static const char *read_cell(Cell cell, int feature, float *value) {
 static const char *read_row(const char *line, float *features) {
     if (!*line) return refuse(": it is over 16 MB long, or is not UTF-8 text");
     const char *at = line, *problem = NULL;
-    int column = 0, faulty = 0;
+    int column = 0, faulty = 0, n_extra = 0;
     Cell cell, faulty_cell = {0};
     do {
         int feature = column < n_columns ? feature_in[column] : NONE;
@@ -94,11 +94,12 @@ static const char *read_row(const char *line, float *features) {
             }
         }
         if (!(at = cut_cell(at, &cell))) return refuse(": its quotation marks do not pair up");
+        n_extra += column >= n_columns && cell.start < cell.end; /* Loggers end on a comma. */
         if (feature != NONE && !problem && (problem = read_cell(cell, feature, &features[feature])))
             faulty = column, faulty_cell = cell;
     } while (column++, *at++ == ',');
 
-    if (column != n_columns)
+    if (column < n_columns || n_extra)
         return refuse(": it has # comma-separated cells, not #", 1.0 * column, 1.0 * n_columns);
     if (!problem) return at;
     const char *name = model_feature_names[feature_in[faulty]];
