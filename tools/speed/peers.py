@@ -157,8 +157,8 @@ def _in_litert(content: bytes) -> dict[str, Predict]:
 
 def _tflite(layers: list[Dense], n_rows: int, *, static: bool) -> bytes:
     """Return a model with int8 weights. Its activations are int8 too if `static`, else float."""
-    graph = tflite.SubGraphT(tensors=[], operators=[])
-    model = tflite.ModelT(3, operatorCodes=[], subgraphs=[graph], buffers=[tflite.BufferT()])
+    graph: Any = tflite.SubGraphT(tensors=[], operators=[])
+    model: Any = tflite.ModelT(3, operatorCodes=[], subgraphs=[graph], buffers=[tflite.BufferT()])
     types, operators = tflite.TensorType, tflite.BuiltinOperator
 
     def tensor(shape: Any, kind: int, steps: Any = None, zero: int = 0, buffer: int = 0) -> int:
@@ -201,8 +201,8 @@ def _tflite(layers: list[Dense], n_rows: int, *, static: bool) -> bytes:
         value = apply(operators.FULLY_CONNECTED, inputs, output, options)
     if static:
         value = apply(operators.DEQUANTIZE, [value], signal(n_labels))
-    options = tflite.SoftmaxOptionsT(beta=1.0)
-    graph.outputs = [apply(operators.SOFTMAX, [value], signal(n_labels), options)]
+    unscaled = tflite.SoftmaxOptionsT(beta=1.0)
+    graph.outputs = [apply(operators.SOFTMAX, [value], signal(n_labels), unscaled)]
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import llvmlite.binding as llvm
-from numpy._core import _multiarray_umath
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from spikeldl.errors import SettingError
 from spikeldl.formats import cache_folder, write_bytes

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy._core import _multiarray_umath
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from spikeldl.errors import FormatError, needs_extra
 from spikeldl.formats import PathLike
@@ -112,7 +112,7 @@ def _open_library(path: Path, network: IntegerNetwork) -> Callable[[str], int]:
 
 def _fill_api(api: Api) -> None:
     open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(Address), ctypes.py_object, Address)
-    capsule = _multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    capsule = _multiarray_umath._ARRAY_API
     numpy_api = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
     api.object_bytes, api.PyArray_New = object.__basicsize__, numpy_api[_PYARRAY_NEW]
     api.ndarray, api.float32, api.float64 = map(id, (np.ndarray, np.dtype("f4"), np.dtype("f8")))

@@ -33,6 +33,7 @@ from spikeldl.runtime.engines.event.python_entry import network_digest, write_py
 
 # Stands for the constants in the IR, which so depends on shapes alone and stays small.
 PLACEHOLDER = b"spikeldl: the constants go here."
+_LISTS_OFFSET = "<lists>"
 
 # More rows reuse a tile's weights more often, but crowd them out of the first cache.
 _SMALL_CHUNK, _LARGE_CHUNK = 16, 128
@@ -42,6 +43,7 @@ _MOST_CHUNK_INPUTS = 2**18
 _RARE = 0.06
 # Assumed of a spiking layer where the file does not say.
 _USUAL_FIRING = 0.3
+_MANY_INPUTS = 500
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,7 @@ class _Writer:
         self.code, self.constants = code, Value(code, POINTER, "@constants")
         self.scratch = scratch + (scratch.cast("ptrtoint", module.word) * -1 & memory.alignment - 1)
         # The lists lie last, since their size is known only once the layers are written.
-        self.lists = Value(code, module.word, "%lists_offset")
-        code.write(f"{self.lists.name} = add {module.word} 0, LISTS_OFFSET")
+        self.lists = self.scratch + Value(code, module.word, _LISTS_OFFSET)
 
         status, done = Variable(code.constant(0, I32)), Variable(code.word(0))
         encode, levels = self.encoder.write(module), self._buffer(self.encoder.width)
@@ -116,7 +117,7 @@ class _Writer:
             f'{{{marker} c"{PLACEHOLDER.decode()}", {rest} zeroinitializer}}, '
             f"align {memory.alignment}",
         )
-        ir = str(module).replace("0, LISTS_OFFSET", f"0, {lists_offset}")
+        ir = str(module).replace(_LISTS_OFFSET, str(lists_offset))
         return Kernel(ir, bytes(memory.constants), scratch_bytes)
 
     def _answer(self, levels: Value, out: Value) -> None:
@@ -214,7 +215,7 @@ class _Writer:
         top = TOP_LEVEL if layer is network.projection else network.top
         bias = self.constants + self.memory.place(padded(layer.bias.astype(np.float32), n_out))
         bias += step * (4 * n_out * (layer.bias.ndim - 1))
-        buffers = source, before or source, target, potentials or target, self.scratch + self.lists
+        buffers = source, before or source, target, potentials or target, self.lists
 
         def run(skips: bool) -> None:
             has_shortcut, is_rare = layer.shortcut is not None, skips and density < _RARE
@@ -243,10 +244,11 @@ class _Writer:
         return 1.0 if index == 0 and self.network.projection else self.densities[index]
 
     def _guessed_densities(self) -> tuple[float, ...]:
-        # A feature that is mostly zero has its lowest level there.
+        """For version 1 files. Very many features that all start at zero are mostly zero."""
         encoding = self.network.encoding
-        inputs = np.mean((encoding.centre != 0) | (encoding.zero != 0))
-        return max(float(inputs), _RARE / 2), *[_USUAL_FIRING] * len(self.network.trunk)
+        inputs = float(np.mean((encoding.centre != 0) | (encoding.zero != 0)))
+        inputs = max(inputs, _RARE / 2) if encoding.n_inputs > _MANY_INPUTS else 1.0
+        return inputs, *[_USUAL_FIRING] * len(self.network.trunk)
 
     def _buffer(self, row_bytes: int) -> Value:
         return self.scratch + self.memory.reserve(self.chunk * row_bytes)

@@ -57,17 +57,17 @@ def write_python_entry(
 ) -> None:
     """Write `PREFIX_python`, and the functions that return where its table and the digest lie.
 
-    It is a METH_FASTCALL | METH_KEYWORDS function that answers a C-ordered matrix of float32 or
-    float64. Any other call, and one with a refused row, goes to the callable that is its `self`.
+    It is a METH_FASTCALL | METH_KEYWORDS function that answers a row or a C-ordered matrix of
+    float32 or float64. Any other call, and one with a refused row, goes to the callable that is its `self`.
     """
     module = predict.module
     word, word_bytes = module.word, module.word_bytes
     code = module.function(POINTER, POINTER, POINTER, word, POINTER, export=f"{prefix}_python")
     fallback, arguments, n_arguments, keywords = code.parameters
     table = code.address("api", f"global [{len(_API_FIELDS)} x ptr] zeroinitializer")
-    for name, target in (("python_api", table.name), ("digest", "@constants")):
+    for name, symbol in (("python_api", table.name), ("digest", "@constants")):
         getter = module.function(POINTER, export=f"{prefix}_{name}")
-        getter.finish(Value(getter, POINTER, target))
+        getter.finish(Value(getter, POINTER, symbol))
 
     def api(name: str, kind: str = POINTER) -> Value:
         return (table + word_bytes * _API_FIELDS.index(name)).load(kind)
@@ -85,9 +85,11 @@ def write_python_entry(
     is_odd = (field(X, "flags", I32) & _CONTIGUOUS_AND_ALIGNED).differs(_CONTIGUOUS_AND_ALIGNED)
     is_double = field(X, "descr").equals(api("float64"))
     is_odd |= field(X, "descr").differs(api("float32")) & field(X, "descr").differs(api("float64"))
-    is_odd |= field(X, "nd", I32).differs(2)
+    n_axes = code.word(field(X, "nd", I32))
+    is_odd |= (n_axes < 1) | (n_axes > 2)
     code.finish_if(is_odd, hand_on)
-    n_rows, n_columns = ((field(X, "dimensions") + at).load(word) for at in (0, word_bytes))
+    n_rows = n_axes.equals(1).choose(1, field(X, "dimensions").load(word))
+    n_columns = (field(X, "dimensions") + (n_axes - 1) * word_bytes).load(word)
     code.finish_if(n_columns.differs(network.encoding.n_features), hand_on)
 
     shape, null, zero = (
