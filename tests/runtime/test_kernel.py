@@ -11,8 +11,9 @@ from networks import random_network, random_rows
 
 from spikeldl.errors import SettingError
 from spikeldl.formats import cache_folder
-from spikeldl.network import simulate
+from spikeldl.network import encode, simulate
 from spikeldl.network.integer import to_integers
+from spikeldl.network.simulation import trunk_outputs
 from spikeldl.runtime.engines.event.compiler import compile_object, compiled_bytes, load_object
 from spikeldl.runtime.engines.event.cpus import CPUS, Cpu
 from tools.speed.emulator import EMULATED_CPUS, emulate
@@ -120,6 +121,28 @@ def random_case(number, seed):
 def test_random_network_gives_the_simulators_answers(cpu, number):
     network, X = random_case(number, seed=EVERYWHERE.index(cpu))
     assert_agrees(network, cpu, X if cpu in HERE else X[:5])
+
+
+@pytest.mark.parametrize("cpu", EVERYWHERE)
+def test_ties_round_to_even_and_no_current_is_fused(cpu):
+    network = to_integers(random_network(width=64, depth=1, key_width=0))
+    X = (np.arange(12, dtype=np.float32)[None] * 9 + 0.5) / 16 - 4
+    first, gain = network.trunk[0], np.linspace(0.1, 0.9, 64, dtype=np.float32)
+    products = np.rint(encode(network.encoding, X)[0]) @ first.weight.T.astype(np.float32) * gain
+    # Every charge is exactly 4. Without the product's rounding, half of them would fall short.
+    network = replace(network, trunk=(replace(first, gain=gain, bias=4 - products),))
+    assert (trunk_outputs(network, X)[0] == 4).all()
+    assert_agrees(network, cpu, X)
+
+
+@pytest.mark.parametrize("cpu", ["host", "x86-64-v3", "cortex-a76", "armv7", "cortex-m4"])
+def test_one_hot_rows_are_answered_whether_nearly_empty_or_full(cpu):
+    network = to_integers(random_network(700, width=32, depth=2, key_width=0))
+    encoding = replace(network.encoding, centre=np.zeros(700), scale=np.full(700, 127))
+    first = replace(network.trunk[0], bias=np.full(32, 5, np.float32))
+    network = replace(network, encoding=encoding, trunk=(first, network.trunk[1]))
+    X = np.float32(random_rows(5, 700) > np.c_[[9, 2.5, 2, 0, -9]])
+    assert_agrees(network, cpu, X)
 
 
 @pytest.mark.parametrize("skip_zeros", [False, True])

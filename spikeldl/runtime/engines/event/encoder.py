@@ -64,20 +64,29 @@ class Encoder:
         constants, row, levels = code.parameters
         lanes, granule = self.instructions.lanes, self.instructions.granule
         fields = self._fields(inputs)
+        n_inputs, names = len(fields["scale"]), set(fields)
+        # What all inputs have in common, as one-hot columns do, is stored and loaded once.
+        common = {
+            name: (constants + self.memory.place(fields.pop(name)[:1])).load(FLOAT).spread(lanes)
+            for name, numbers in list(fields.items())
+            if name != "source" and (numbers == numbers[0]).all()
+        }
         # Field after field for each register, so that one pointer runs through them all.
-        n_inputs = len(fields["centre"])
-        table = padded(np.stack(list(fields.values())), rounded_up(n_inputs, granule))
-        table = table.reshape(len(fields), -1, lanes).transpose(1, 0, 2)
+        width = rounded_up(n_inputs, granule)
+        table = padded(np.array(list(fields.values()), np.float32).reshape(-1, n_inputs), width)
+        table = table.reshape(len(fields), width // lanes, lanes).transpose(1, 0, 2)
         table_start = constants + self.memory.place(table)
 
+        def place(name: str, at: Index) -> Value:
+            return table_start + at * (4 * len(fields)) + 4 * lanes * list(fields).index(name)
+
         def field(name: str, at: Index) -> Value:
-            place = table_start + at * (4 * len(fields)) + 4 * lanes * list(fields).index(name)
-            return place.load(vector(FLOAT, lanes))
+            return common[name] if name in common else place(name, at).load(vector(FLOAT, lanes))
 
         def features(at: Index, n_real: int) -> Value:
             values = code.constant(0, vector(FLOAT, lanes))
             if "source" in fields:
-                sources = table_start + at * (4 * len(fields)) + 4 * lanes * (len(fields) - 1)
+                sources = place("source", at)
                 for lane in range(n_real):
                     offset = (sources + 4 * lane).load(I32)
                     values = values.with_lane(lane, (row + offset).load(FLOAT))
@@ -94,12 +103,13 @@ class Encoder:
             for number, offset in enumerate(range(0, rounded_up(size, granule), lanes)):
                 at = first + offset
                 checked = values = features(at, min(lanes, size - offset))
-                level = (values - field("centre", at)) * field("scale", at)
-                if "bend" in fields:
+                level = values - field("centre", at) if "centre" in names else values
+                level *= field("scale", at)
+                if "bend" in names:
                     level = level.at_least(-BEND_LIMIT).at_most(BEND_LIMIT)
                     level /= level.intrinsic("fabs") * field("bend", at) + 1
                     level += field("zero", at)
-                if "gap" in fields:
+                if "gap" in names:
                     level = level.is_nan().choose(field("gap", at), level)
                     checked = values.is_nan().choose(field("gap", at), values)
                 if faults:
@@ -110,7 +120,7 @@ class Encoder:
     def _fields(self, inputs: slice) -> dict[str, np.ndarray]:
         """Return the numbers that these inputs need, four bytes each."""
         encoding = self.network.encoding
-        names = ["centre", "scale"]
+        names = ["centre", "scale"] if encoding.centre[inputs].any() else ["scale"]
         if encoding.bend[inputs].any() or encoding.zero[inputs].any():
             names += ["bend", "zero"]
         fields = {name: getattr(encoding, name)[inputs] for name in names}

@@ -57,8 +57,8 @@ def write_python_entry(
 ) -> None:
     """Write `PREFIX_python`, and the functions that return where its table and the digest lie.
 
-    It is a METH_FASTCALL | METH_KEYWORDS function that answers a row or a C-ordered matrix of
-    float32 or float64. Any other call, and one with a refused row, goes to the callable that is its `self`.
+    It is a METH_FASTCALL | METH_KEYWORDS function that answers a row, or a C-ordered matrix, of
+    float32 or float64. Any other call, and one with a refused row, goes to its `self`.
     """
     module = predict.module
     word, word_bytes = module.word, module.word_bytes
