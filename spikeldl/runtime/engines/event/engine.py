@@ -96,12 +96,11 @@ def _definition(function: int, doc: str | None) -> _MethodDef:
 
 def _open_library(path: Path, network: IntegerNetwork) -> Callable[[str], int]:
     remedy = "Make it from this model with `spikeldl compile`, for this CPU, with no --prefix."
+    path.stat()  # A missing file is reported as such.
     try:
         # An absolute path, so that the loader searches nowhere.
-        library = ctypes.CDLL(str(path.resolve(strict=True)))
+        library = ctypes.CDLL(str(path.resolve()))
         found = _returned_by(_address(library.model_digest))
-    except FileNotFoundError:
-        raise
     except (OSError, AttributeError) as error:
         raise FormatError(f"{path} cannot be loaded as a model ({error}). {remedy}") from error
     expected = network_digest(network)
