@@ -32,10 +32,11 @@ def first_answer(predict: list[str], line: bytes) -> tuple[float, int]:
         process.stdin.flush()
         _header, answer = process.stdout.readline(), process.stdout.readline()
         seconds = time.perf_counter() - started
-        # The scripts replace themselves with the program, so this is its own peak.
-        peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
-    assert answer and peak and not process.returncode
-    return seconds, 1024 * int(peak[1])
+        status = Path(f"/proc/{process.pid}/status").read_text()
+    assert answer and not process.returncode
+    # The process is a shell before it becomes the program, and the kernel then forgets that peak.
+    shell_status = subprocess.check_output(["sh", "-c", "cat /proc/$$/status; :"], text=True)
+    return seconds, 1024 * max(map(int, re.findall(r"VmHWM:\s*(\d+) kB", status + shell_status)))
 
 
 def piped_s(predict: list[str], text: bytes) -> float:

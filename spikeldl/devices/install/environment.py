@@ -48,8 +48,9 @@ class Runtime:
 
     @property
     def python(self) -> list[str]:
-        # -P keeps the working directory, and whatever lies in it, off the import path.
-        start = 'export PYTHONPATH="$1"; shift; exec "$@"'
+        # -P keeps the working directory, and whatever lies in it, off the import path. Without
+        # cached bytecode, each start would compile numpy again.
+        start = 'unset PYTHONDONTWRITEBYTECODE; export PYTHONPATH="$1"; shift; exec "$@"'
         return shell(start, self.code, f"{self.environment}/bin/python", "-P")
 
 
