@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from spikeldl.devices.device import Device
-from spikeldl.devices.install.environment import Runtime, install_runtime
+from spikeldl.devices.install.environment import install_runtime
 from spikeldl.devices.install.findings import check_disk, require
 from spikeldl.devices.install.interpreter import PYTHON_FIX, find_python
 from spikeldl.devices.install.lock import locked
@@ -76,8 +76,11 @@ def deploy(
             add_release(device, claim, name, _PREDICT_WITH_STREAM, _CHECK_STREAM, ())
             return Deployment("event", True, False, {})
         runtime = install_runtime(device, python, _packages(info, bool(library)), claim)
-        engine, seconds = _try_in_python(device, runtime, staged, library, batch_rows)
-        scripts = _python_scripts(runtime, engine, profile.threads, library)
+        # Dropping docstrings saves 2 MB of memory, but needs bytecode that the system's own
+        # packages lack and cannot be given.
+        command = runtime.python if profile.system_packages else [*runtime.python, "-OO"]
+        engine, seconds = _try_in_python(device, command, staged, library, batch_rows)
+        scripts = _python_scripts(command, engine, profile.threads, library)
         add_release(device, claim, name, *scripts, (runtime.environment, runtime.code))
     return Deployment(engine, bool(library), True, {engine: seconds})
 
@@ -129,13 +132,13 @@ def _send(device: Device, model: PathLike, staged: str, compiled: bool) -> str |
 
 
 def _try_in_python(
-    device: Device, runtime: Runtime, staged: str, library: str | None, n_rows: int
+    device: Device, command: list[str], staged: str, library: str | None, n_rows: int
 ) -> tuple[str, float]:
     """Return the engine to keep, and the seconds that a call takes on it."""
 
     def try_out(engine: str, *library_path: str) -> tuple[str, float]:
         trial = [f"{staged}/model.onnx", engine, str(device.profile.threads), str(n_rows)]
-        said = _check(device, [*runtime.python, *_TRYOUT, *trial, *library_path], engine)
+        said = _check(device, [*command, *_TRYOUT, *trial, *library_path], engine)
         kept, seconds = said.splitlines()[-1].split()
         return kept, float(seconds)
 
@@ -165,9 +168,9 @@ def _check(device: Device, argv: Sequence[str], engine: str) -> str:
 
 
 def _python_scripts(
-    runtime: Runtime, engine: str, threads: int, library: str | None
+    command: list[str], engine: str, threads: int, library: str | None
 ) -> tuple[str, str]:
-    python, model = shlex.join(runtime.python), '"$release/model.onnx"'
+    python, model = shlex.join(command), '"$release/model.onnx"'
     predict = f"exec {python} -m spikeldl predict --engine {engine} --threads {threads}"
     check = f"exec {python} {shlex.join(_TRYOUT)} {model} {engine} {threads} 1"
     if library:
