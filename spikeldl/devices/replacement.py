@@ -24,16 +24,11 @@ def require_same_interface(device: Device, new: ModelInfo) -> None:
             is_broken = check_release(device, "current").status
             found = [] if is_broken else ["This spikeldl is too old to read the running model."]
     if found:
-        raise DeviceError(
-            "\n".join(
-                [
-                    f"This model may not fit the programs that use {device.transport.name}'s "
-                    "running one, so nothing was changed.",
-                    *found,
-                    "Add --force to replace it anyway.",
-                ]
-            )
+        summary = (
+            "Programs that use the running model may not fit this one, so nothing was changed "
+            f"on {device.transport.name}."
         )
+        raise DeviceError("\n".join([summary, *found, "Add --force to replace it anyway."]))
 
 
 def differences(old: ModelInfo, new: ModelInfo) -> list[str]:
