@@ -106,8 +106,10 @@ def test_a_cut_in_mid_upload_leaves_the_previous_model_working(
     assert main(["deploy", str(big), *on_pi, *through_relay]) == 1
     assert "The upload of big.onnx on pi was cut off" in capsys.readouterr().err
     assert_runs(deployed, models[0])
-    wait_until(lambda: not leftovers(device_directory))
+    # An upload that starts late can make its empty folder again, which the next deploy clears.
+    wait_until(lambda: not list(device_directory.glob(".spikeldl-staging/**/*.part")))
     assert main(["deploy", str(big), *on_pi]) == 0
+    assert not leftovers(device_directory)
     assert_runs(deployed, big)
 
 

@@ -74,6 +74,7 @@ def test_reading_from_a_dead_process_says_why_it_died(transport):
             process.read_line(30)
 
 
+@pytest.mark.parametrize("transport", ["ssh", "adb"], indirect=True)
 def test_a_process_that_ignores_signals_and_input_still_ends_with_its_block(transport):
     marker = secrets.token_hex(8)
     stubborn = shell('trap "" TERM HUP PIPE; echo up; while :; do sleep 1; done', marker)

@@ -53,6 +53,8 @@ def locked(device: Device) -> Iterator[str]:
             others = transport.run(shell(_LIST_OTHERS, staging, name), 600).stdout.splitlines()
             if not others:
                 yield f"{staging}/{name}"
+                # On a slow card, this can take longer than the claim's own clean-up may.
+                transport.run(["rm", "-rf", f"{staging}/{name}"], 600)
                 return
         if not first_seen_s:
             log.info("Waiting for another deploy to %s to finish.", transport.name)

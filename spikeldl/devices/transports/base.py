@@ -31,12 +31,13 @@ SLOWEST_LINK_BYTES_PER_S = 50_000
 # feeder then stops the command's process group. The second `cat` waits out a command that has
 # stopped reading. The group is also stopped when the command ends: adb gives it one socket for
 # input and output, and reports no status while the feeder holds that. The last kill gets a new
-# shell, since a subshell of mksh would keep hidden copies of that socket.
+# shell, since a subshell of mksh would keep hidden copies of that socket. It leaves an interrupted
+# command five seconds to clean up.
 _GUARD = """
-stop() { trap "" TERM; kill -TERM -$$; sh -c "sleep 1; kill -KILL -$$" <&- 3<&- >&- 2>&- & }
+stop() { trap "" TERM; kill -TERM -$$; sh -c "sleep $1; kill -KILL -$$" <&- 3<&- >&- 2>&- & }
 exec 3<&0
-{ { exec 2>/dev/null; cat <&3; cat <&3 >/dev/null; stop; } & } | "$@" 3<&-
-status=$?; stop; exit $status
+{ { exec 2>/dev/null; cat <&3; cat <&3 >/dev/null; stop 5; } & } | "$@" 3<&-
+status=$?; stop 1; exit $status
 """
 # A shell reports a stopped child, and with the host gone that write would end it before its trap.
 CLEAN_UP = """trap 'rm -rf "$1"' EXIT; trap 'exit 1' TERM HUP; trap "" PIPE"""
