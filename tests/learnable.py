@@ -5,6 +5,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from spikeldl.schema import Schema
+from spikeldl.train.fit.rows import Rows
+from spikeldl.train.fit.trainer import Trainer
+from spikeldl.train.model.encoding import fit_encoding, to_levels
+from spikeldl.train.recipe import make_recipe
+
 QUICK = {"width": 32, "depth": 3, "epochs": 9, "batch_size": 32, "graph": "none"}
 
 
@@ -16,7 +22,17 @@ def learnable(n_rows=300, n_features=6, n_labels=4, seed=0):
     return X, (powers / powers.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def grouped(n_groups=30, size=24, n_features=20):
+def rows_of(X, D, schema=None):
+    """Return the encoded rows of a fit."""
+    encoding = fit_encoding(X, schema := schema or Schema.unnamed(D.shape[1]))
+    return Rows(to_levels(encoding, X), D, np.ones(len(D), np.float32), encoding, schema)
+
+
+def trainer_for(X, D, **settings):
+    return Trainer(make_recipe(settings, *X.shape, D.shape[1]), rows_of(X, D), X)
+
+
+def clustered(n_groups=30, size=24, n_features=20):
     """Return shuffled rows whose labels depend on how they depart from their group's centre.
 
     The third value holds those centres.

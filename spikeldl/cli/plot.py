@@ -6,6 +6,7 @@ import logging
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -13,7 +14,7 @@ from matplotlib.figure import Figure
 from spikeldl import metrics
 from spikeldl.benchmarks.accuracy import pictures
 from spikeldl.cli.data_options import add_data_options, load_data
-from spikeldl.data import check_features
+from spikeldl.data import model_features
 from spikeldl.data.names import match_columns
 from spikeldl.data.public import locate
 from spikeldl.data.writing import check_output
@@ -166,8 +167,13 @@ def _aligned(
     """Return DATA's features and labels in the model's order."""
     dataset = load_data(args.data, args)
     X, D, given = dataset.X, dataset.D, dataset.schema
-    if model.feature_names and given.feature_names:
-        X = X[:, match_columns(model.feature_names, given.feature_names, args.data)]
+    rows: Any = X
+    if given.feature_names and (model.feature_names or given.categories):
+        # The file numbers its categories by itself, so they go back to their names.
+        rows = dict(zip(given.feature_names, X.T, strict=True))
+        for at, names in given.categories.items():
+            codes = np.nan_to_num(X[:, at], nan=len(names)).astype(int)
+            rows[given.feature_names[at]] = np.array([*names, None])[codes]
     if Schema.unnamed(D.shape[1]).label_names not in (given.label_names, model.label_names):
         D = D[:, match_columns(model.label_names, given.label_names, args.data)]
     if len(given.label_names) != len(model.label_names):
@@ -175,7 +181,7 @@ def _aligned(
             f"{args.data} has {len(given.label_names)} labels, but the model has "
             f"{len(model.label_names)}. Give the labels that it was trained on."
         )
-    return check_features(X, n_features), D
+    return model_features(rows, model, n_features), D
 
 
 def _rows(text: str, n_rows: int, most: int) -> list[int]:

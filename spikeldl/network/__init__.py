@@ -1,7 +1,6 @@
 """`Network`, the hand-over from training to export, and the rules by which it runs."""
 
 from spikeldl.network.parts import (
-    BLOCK,
     LNF_FLOOR,
     TOP_LEVEL,
     Affine,
@@ -17,11 +16,11 @@ from spikeldl.network.simulation import (
     feature_range,
     measure_activity,
     simulate,
+    weights_read,
 )
 from spikeldl.network.storage import load_network, save_network
 
 __all__ = [
-    "BLOCK",
     "LNF_FLOOR",
     "TOP_LEVEL",
     "Activity",
@@ -37,4 +36,5 @@ __all__ = [
     "measure_activity",
     "save_network",
     "simulate",
+    "weights_read",
 ]

@@ -20,8 +20,6 @@ from spikeldl.schema import Schema
 TOP_LEVEL = 127
 # A projection's output is a level too, which stands for zero here.
 PROJECTED_MEAN = 64
-# The event engine skips a silent block of this many neighbouring neurons as one.
-BLOCK = 4
 # Added to every label by Lnf, which as printed gives the smallest label exactly zero.
 LNF_FLOOR = 1e-2
 # Scaled features stop here before they are bent, so that the quotient cannot overflow.

@@ -8,7 +8,6 @@ import numpy as np
 from spikeldl.network.integer import START_POTENTIAL, IntegerLayer, IntegerNetwork, to_integers
 from spikeldl.network.parts import (
     BEND_LIMIT,
-    BLOCK,
     LNF_FLOOR,
     PROJECTED_MEAN,
     TOP_LEVEL,
@@ -27,7 +26,6 @@ class Activity:
     """What one inference does, averaged over rows."""
 
     firing_share: float  # Of trunk neurons, those whose output is not zero.
-    block_share: float  # Of blocks of `BLOCK` neighbours, those with such a neuron.
     spikes: float | None  # None for an ANN.
     synaptic_ops: float  # Accumulations: one for each spike and each weight that it reaches.
     multiply_adds: float  # Dense products: all of an ANN; an SNN's first layer and attention.
@@ -101,23 +99,34 @@ def trunk_inputs(network: Network, X: np.ndarray) -> np.ndarray:
     return np.clip(projected, -PROJECTED_MEAN, TOP_LEVEL - PROJECTED_MEAN)
 
 
-def active_blocks(signals: np.ndarray) -> np.ndarray:
-    """Return, for (n, width) levels or outputs, which blocks of `BLOCK` are not silent."""
-    return np.add.reduceat(signals, np.arange(0, signals.shape[1], BLOCK), axis=1) > 0
+def measure_densities(network: Network, X: np.ndarray) -> tuple[float, ...]:
+    """Return the share that is not zero of the inputs, and of each trunk layer's output."""
+    signals = [np.rint(encode(network.encoding, X)), *trunk_outputs(network, X)]
+    return tuple(np.count_nonzero(signal) / signal.size for signal in signals)
+
+
+def weights_read(network: Network, X: np.ndarray) -> float:
+    """Return how many weights the average row of `X` needs: the cost of a model.
+
+    Zero inputs are skipped, and so are an SNN's silent neurons. An ANN's hidden layers are dense.
+    """
+    first, *hidden = measure_densities(network, X)
+    shares = [first, *([1.0] if network.projection else [])]
+    shares += hidden if network.n_steps else [1.0] * len(hidden)
+    affines = network.projection, *(layer.affine for layer in network.layers), network.head.readout
+    return float(np.dot(shares, [affine.weight.size for affine in affines if affine]))
 
 
 def measure_activity(network: Network, X: np.ndarray, schedule: str = "count") -> Activity:
     """Count the spikes and operations that the rows X cause."""
     fan_out = [*network.widths[1:], network.head.readout.n_out]
-    n_blocks = sum(-(-width // BLOCK) for width in network.widths)
-    totals = np.zeros(4)
+    totals = np.zeros(3)
     for outputs in _run_in_batches(network, X, schedule):
         for output, reach in zip(outputs[:-1], fan_out, strict=True):
             spikes = output.sum(dtype=np.float64)
-            blocks = np.count_nonzero(active_blocks(output))
-            totals += np.count_nonzero(output), blocks, spikes, spikes * reach
-    firing, active, spikes, synaptic_ops = map(float, totals / len(X))
-    shares = firing / sum(network.widths), active / n_blocks
+            totals += np.count_nonzero(output), spikes, spikes * reach
+    firing, spikes, synaptic_ops = map(float, totals / len(X))
+    share = firing / sum(network.widths)
 
     key_width = network.head.key_width
     dense = network.n_labels**2 * (key_width + 1) if key_width else 0
@@ -125,8 +134,8 @@ def measure_activity(network: Network, X: np.ndarray, schedule: str = "count") -
     dense += passes * network.layers[0].affine.weight.size
     dense += network.projection.weight.size if network.projection else 0
     if network.n_steps is None:
-        return Activity(*shares, None, 0.0, dense + float(np.dot(network.widths, fan_out)))
-    return Activity(*shares, spikes, synaptic_ops, float(dense))
+        return Activity(share, None, 0.0, dense + float(np.dot(network.widths, fan_out)))
+    return Activity(share, spikes, synaptic_ops, float(dense))
 
 
 def _as_run(network: Runnable, schedule: str) -> Runnable:

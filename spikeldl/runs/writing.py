@@ -11,7 +11,7 @@ import numpy as np
 from spikeldl.data import Dataset
 from spikeldl.errors import SettingError
 from spikeldl.export import export
-from spikeldl.formats import PathLike, atomic_path, write_json
+from spikeldl.formats import PathLike, atomic_path, claim, write_json
 from spikeldl.network import save_network
 from spikeldl.runs import files
 from spikeldl.train import SpikingLDL
@@ -40,18 +40,19 @@ def train_run(
     `settings` are the keywords of `SpikingLDL`. After Ctrl-C the best models so far are written,
     unless they would replace an earlier run.
     """
-    folder = Path(folder)
-    _prepare_folder(folder, force)
-    model = SpikingLDL(**settings)
-    try:
-        model.fit_with_baseline(dataset.X, dataset.D, dataset.schema)
-    except KeyboardInterrupt:
-        if hasattr(model, "network_"):
-            place = folder / "interrupted" if (folder / files.SUMMARY).exists() else folder
-            _write(model, dataset, place)
-            logger.warning("The best models so far are in %s.", place)
-        raise
-    return _write(model, dataset, folder)
+    folder, model = Path(folder), SpikingLDL(**settings)
+    with claim(folder):
+        _prepare_folder(folder, force)
+        try:
+            facts = {"groups": dataset.groups, "times": dataset.times}
+            model.fit_with_baseline(dataset.X, dataset.D, dataset.schema, **facts)
+        except KeyboardInterrupt:
+            if hasattr(model, "network_"):
+                place = folder / "interrupted" if (folder / files.SUMMARY).exists() else folder
+                _write(model, dataset, place)
+                logger.warning("The best models so far are in %s.", place)
+            raise
+        return _write(model, dataset, folder)
 
 
 def _write(model: SpikingLDL, dataset: Dataset, folder: Path) -> dict[str, Any]:
@@ -62,6 +63,7 @@ def _write(model: SpikingLDL, dataset: Dataset, folder: Path) -> dict[str, Any]:
         files.ANN: model.ann_network_,
         files.MLP: model.mlp_network_,
         files.HOLDOUT_SNN: model.holdout_.snn,
+        files.HOLDOUT_ANN: model.holdout_.ann,
         files.HOLDOUT_MLP: model.holdout_.mlp,
     }
     (folder / files.VALIDATION).mkdir(parents=True, exist_ok=True)
@@ -84,6 +86,8 @@ def _write(model: SpikingLDL, dataset: Dataset, folder: Path) -> dict[str, Any]:
 
             save_backbone(dataset.schema.backbone, backbone := scratch(files.BACKBONE))
         export(model.network_, scratch(files.SNN_MODEL), backbone=backbone)
+        assert model.mlp_network_ is not None
+        export(model.mlp_network_, scratch(files.MLP_MODEL), "int8", backbone=backbone)
     if backbone is None:
         (folder / files.BACKBONE).unlink(missing_ok=True)
     return summary

@@ -1,17 +1,15 @@
 """The IDR model as the paper draws it, unfolded: the reference for tests and speed benchmarks."""
 
-import io
-import warnings
 from collections.abc import Callable
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import grid_sample, linear
 
 from spikeldl.schema import Schema
+from spikeldl.train.fit.rows import Rows
 from spikeldl.train.fit.trainer import Trainer
-from spikeldl.train.fit.training_set import TrainingSet
+from spikeldl.train.fit.training_set import real_set
 from spikeldl.train.model.encoding import fit_encoding, to_levels
 from spikeldl.train.model.head import AttentionHead, lnf
 from spikeldl.train.model.idr import IDR
@@ -43,6 +41,7 @@ class LiteralHead(AttentionHead):
 
 def make_literal(model: IDR) -> IDR:
     """Return the literal model with the weights of `model`."""
+    assert isinstance(model.head, AttentionHead), "only that head has a feature map"
     head = LiteralHead(model.head.lookup, model.head.key_width, model.head.output)
     head.load_state_dict(model.head.state_dict())
     return IDR(model.encoding, model.trunk, head)
@@ -53,44 +52,19 @@ def paper_epoch(X: np.ndarray, D: np.ndarray, *, literal: bool) -> Callable[[], 
 
     Only the head differs: both use the same loop, losses and precision.
     """
-    trainer, model = _paper_model(X, D, {})
+    trainer, model = _paper_model(X, D)
     model, recipe = make_literal(model) if literal else model, trainer.recipe
-    objective = Objective(recipe, recipe.shapes[0][0], np.zeros((0, D.shape[1])))
-    training_set = TrainingSet(to_levels(trainer.encoding, X), D, len(X), is_real=True)
+    objective = Objective(recipe, recipe.shapes[0].width, np.zeros((0, D.shape[1])))
+    training_set = real_set(trainer.rows)
     batch_loss = trainer.batch_loss(model, objective, training_set)
-    plan = Plan(1, recipe.batch_size, recipe.learning_rate, recipe.weight_decay)
+    plan = Plan(1, recipe.batch_size, recipe.rate_for(0), recipe.weight_decay)
     return fast_products()(lambda: train(model, batch_loss, len(X), plan))
 
 
-def unfolded_onnx(n_features: int, width: int, depth: int, n_labels: int) -> bytes:
-    """Return an untrained literal baseline as `torch.onnx.export` writes it, to be timed."""
-    X = np.random.default_rng(0).random((8, n_features), np.float32)
-    D = np.full((8, n_labels), 1 / n_labels, np.float32)
-    model = _paper_model(X, D, {"width": width, "depth": depth, "graph": "none"})[1]
-    file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            _DistributionOnly(make_literal(model)).eval(),
-            (torch.from_numpy(X),),
-            file,  # type: ignore[arg-type]
-            input_names=["features"],
-            dynamic_axes={"features": {0: "n"}},
-            dynamo=False,
-        )
-    return file.getvalue()
-
-
-class _DistributionOnly(nn.Module):
-    def __init__(self, model: IDR) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, features: Tensor) -> Tensor:
-        return self.model(features).distribution
-
-
-def _paper_model(X: np.ndarray, D: np.ndarray, settings: dict) -> tuple[Trainer, IDR]:
-    recipe = make_recipe({"preset": "paper", **settings}, len(X), X.shape[1], D.shape[1])
-    encoding = fit_encoding(X)
-    trainer = Trainer(recipe, Schema.unnamed(D.shape[1]), encoding, X, D)
-    return trainer, trainer.new_model(*recipe.shapes[0], recipe.graph)
+def _paper_model(X: np.ndarray, D: np.ndarray) -> tuple[Trainer, IDR]:
+    recipe = make_recipe({"preset": "paper"}, len(X), X.shape[1], D.shape[1])
+    encoding, weights = fit_encoding(X), np.ones(len(X), np.float32)
+    trainer = Trainer(
+        recipe, Rows(to_levels(encoding, X), D, weights, encoding, Schema.unnamed(D.shape[1])), X
+    )
+    return trainer, trainer.new_model(recipe.shapes[0])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from spikeldl.errors import SettingError
 from spikeldl.limits import MAX_DEPTH, MAX_STEPS, MAX_WIDTH
 from spikeldl.network.parts import OUTPUTS
+from spikeldl.train.shapes import LADDER, Shape
 
 PRESETS = ("auto", "paper")
 GRAPHS = ("correlation", "complete", "none")
@@ -18,11 +19,10 @@ MODES: dict[str, str | float] = {"99.9%": "99.9%", "max": "max"} | {
 }
 # The share of features that a mask leaves visible, in mixup (Eq. 4) and in `views`.
 VISIBLE_SHARE = 0.8
-# The (width, depth) that `auto` tries, cheapest first.
-SHAPES = ((64, 2), (128, 3), (256, 4))
-STEPS = (7, 15, 31, 63)
-# Muon's cost grows with the cube of the width, so wider layers are left to AdamW.
-_WIDEST_FOR_MUON = 384
+STEPS = (7, 15, 31, 63, 127)
+# Wider layers are too slow to train twice, so they get their activity penalty after conversion.
+_WIDEST_PENALISED = 384
+_HIGHEST_RATE = 0.025
 
 # Beyond this many labelled rows a net learns more from the rows than from a teacher.
 _MOST_DISTILLED_ROWS = 50_000
@@ -36,37 +36,40 @@ _MOST_ATTENDING_LABELS = 128
 class Recipe:
     """What a fit does. Where a field lists several values, the fit chooses among them."""
 
-    shapes: tuple[tuple[int, int], ...]
+    shapes: tuple[Shape, ...]  # Cheapest first.
+    additions: tuple[dict[str, Any], ...]  # Changes to the best shape, kept while each pays.
+    is_projection_fixed: bool  # Else a shape loses its projection where that saves nothing.
     steps: tuple[int, ...]
-    subtask_counts: tuple[int, ...]
     epochs: int
     batch_size: int
-    learning_rate: float
+    learning_rate: float | None  # None: by the width.
     weight_decay: float
     distil: bool
     augment: str
-    graph: str
-    key_width: int
     n_points: int
     output: str
     loss_weight: float
     l1_weight: float
     prior_weight: float
     perceptual_weight: float
-    optimiser: str  # "muon" for the trunk, or "adamw" throughout.
+    optimiser: str  # "soap" for the weight matrices, or "adamw" throughout.
     rate_schedule: str  # "one-cycle", or "constant" with a soup of the best epochs.
     freeze_coordinates: bool
+    penalise_ann: bool  # Whether the activity penalty starts before the conversion.
+    equalise: bool  # Whether a layer's neurons are scaled to one range before the conversion.
     refit: bool  # Whether the validation rows are used in a last training.
     early_stopping: bool = True
+    is_teacher_quick: bool = False  # No net, and as few folds as will do.
+    n_subtasks: int = 0
     loss: str = "kl"
     mode: str = "99.9%"
     views: bool = False
     accuracy_budget: float = 0.03
     time_budget: float | None = None
+    max_kb: float | None = None
 
-    @property
-    def is_wide(self) -> bool:
-        return self.shapes[-1][0] > _WIDEST_FOR_MUON
+    def rate_for(self, width: int) -> float:
+        return self.learning_rate or min(_HIGHEST_RATE, 1 / width)
 
 
 class _PaperRow(NamedTuple):
@@ -96,6 +99,7 @@ _PAPER_ROWS = {
 }
 _COUNTS = {
     "width": (1, MAX_WIDTH),
+    "projection": (0, MAX_WIDTH),
     "depth": (1, MAX_DEPTH),
     "n_steps": (1, MAX_STEPS),
     "epochs": (1, 1_000_000),
@@ -113,6 +117,7 @@ _AMOUNTS = (
     "perceptual_weight",
     "accuracy_budget",
     "time_budget",
+    "max_kb",
 )
 _CHOICES = {
     "preset": PRESETS,
@@ -121,6 +126,7 @@ _CHOICES = {
     "output": OUTPUTS,
     "mode": tuple(MODES),
     "distil": (True, False),
+    "balance": (True, False),
     "views": (True, False),
 }
 
@@ -135,7 +141,7 @@ def check_settings(settings: dict[str, Any]) -> None:
             fits = isinstance(value, Integral) and least <= int(value) <= most
             wanted = f"a whole number from {least} to {most:,}"
         elif name in _AMOUNTS:
-            positive = name in ("learning_rate", "time_budget")
+            positive = name in ("learning_rate", "time_budget", "max_kb")
             fits = isinstance(value, Real) and 0 <= float(value) < math.inf
             fits = fits and (value != 0 or not positive)
             wanted = "a number above 0" if positive else "a number from 0"
@@ -155,13 +161,13 @@ def make_recipe(settings: dict[str, Any], n_rows: int, n_features: int, n_labels
         recipe = _paper(n_rows, n_features, n_labels)
     else:
         recipe = _auto(n_rows, n_features, n_labels, given)
-    if "width" in given or "depth" in given:
-        shapes = [(given.get("width", w), given.get("depth", d)) for w, d in recipe.shapes]
-        shapes = shapes[-1:] if "width" in given else shapes
-        given["shapes"] = tuple((int(width), int(depth)) for width, depth in shapes)
-    for one, many in (("n_steps", "steps"), ("n_subtasks", "subtask_counts")):
-        if one in given:
-            given[many] = (int(given[one]),)
+    if "n_steps" in given:
+        given["steps"] = (int(given["n_steps"]),)
+    fixed = {f.name: given[f.name] for f in fields(Shape) if f.name in given}
+    if given.get("views") and fixed.get("projection"):
+        raise SettingError("Views mask the first layer's inputs. Leave the projection out.")
+    given["shapes"] = tuple(dict.fromkeys(replace(shape, **fixed) for shape in recipe.shapes))
+    given["additions"] = tuple(each for each in recipe.additions if not each.keys() & fixed.keys())
     return replace(recipe, **{f.name: given[f.name] for f in fields(Recipe) if f.name in given})
 
 
@@ -173,32 +179,31 @@ def _auto(n_rows: int, n_features: int, n_labels: int, given: dict[str, Any]) ->
         distil = long_enough and "augment" not in given and n_rows <= _MOST_DISTILLED_ROWS
     # Few features cannot stand in for a masked one.
     augment = "masked" if n_features >= _FEWEST_MASKED_FEATURES else "mixup"
-    is_wide = given.get("width", 0) > _WIDEST_FOR_MUON
+    is_searched, is_wide = "width" not in given, given.get("width", 0) > _WIDEST_PENALISED
+    may_attend = is_searched and n_labels <= _MOST_ATTENDING_LABELS and given.get("key_width") != 0
+    is_large = n_rows > _MOST_DISTILLED_ROWS
     return Recipe(
-        shapes=SHAPES,
+        shapes=LADDER if is_searched else (Shape(given["width"], 4),),
+        additions=({"key_width": 2}, {"graph": "correlation"}) if may_attend else (),
+        is_projection_fixed=not is_searched or "projection" in given,
         steps=STEPS,
-        subtask_counts=(0, 10) if 2 < n_labels <= _MOST_ATTENDING_LABELS else (0,),
         epochs=(80 if is_wide else 100) if distil else min(60, max(1, 1_000_000 // n_rows)),
-        batch_size=1_024
-        if n_rows > _MOST_DISTILLED_ROWS
-        else 512
-        if distil and not is_wide
-        else 256,
-        learning_rate=1 / given["width"] if is_wide else 1e-2,
-        weight_decay=0.2 if distil else 0.05,
+        batch_size=1_024 if is_large else 512 if distil and not is_wide else 256,
+        learning_rate=None,
+        weight_decay=0.15 if distil else 0.05,
         distil=distil,
-        augment=augment if n_rows <= _MOST_DISTILLED_ROWS else "none",
-        graph="correlation",
-        key_width=2 if n_labels <= _MOST_ATTENDING_LABELS else 0,
+        augment="none" if is_large else augment,
         n_points=min(2 * n_labels, 16),
         output="softmax",
         loss_weight=1.0,
         l1_weight=0.0,
         prior_weight=0.01,
         perceptual_weight=0.0,
-        optimiser="muon",
+        optimiser="adamw" if is_wide else "soap",
         rate_schedule="one-cycle",
         freeze_coordinates=True,
+        penalise_ann=not is_wide,
+        equalise=True,
         refit=True,
     )
 
@@ -208,19 +213,18 @@ def _paper(n_rows: int, n_features: int, n_labels: int) -> Recipe:
     usual = _PaperRow(n_rows, 1000, 200, 1e-3, n_rows < 2000)
     rows = _PAPER_ROWS.get((n_features, n_labels), [usual])
     row = min(rows, key=lambda row: abs(row.n_rows - n_rows))
-    many_labels = n_labels > 20
+    many_labels, key_width = n_labels > 20, 4 if n_labels <= _MOST_ATTENDING_LABELS else 0
     return Recipe(
-        shapes=((64 if n_features <= 64 else 1024, 8),),
+        shapes=(Shape(64 if n_features <= 64 else 1024, 8, 0, key_width, "complete"),),
+        additions=(),
+        is_projection_fixed=True,
         steps=(15,),
-        subtask_counts=(0,),
         epochs=row.epochs,
         batch_size=row.batch_size,
         learning_rate=row.learning_rate,
         weight_decay=1e-4,
         distil=False,
         augment="masked" if row.augmented else "none",
-        graph="complete",
-        key_width=4 if n_labels <= _MOST_ATTENDING_LABELS else 0,
         n_points=2 * n_labels if n_labels <= _MOST_ATTENDING_LABELS else 16,
         output="lnf",
         loss_weight=0.01,
@@ -230,6 +234,8 @@ def _paper(n_rows: int, n_features: int, n_labels: int) -> Recipe:
         optimiser="adamw",
         rate_schedule="constant",
         freeze_coordinates=False,
+        penalise_ann=False,
+        equalise=False,
         refit=False,
         early_stopping=row.early_stopping,
     )

@@ -6,12 +6,17 @@ import torch
 from networks import random_network, random_rows
 from spikingjelly.activation_based import neuron
 
-from spikeldl.network import Affine, Layer, encode, measure_activity, simulate
+from spikeldl.network import Affine, Layer, encode, simulate, weights_read
 from spikeldl.network.integer import on_grid
 from spikeldl.network.simulation import trunk_outputs
 from spikeldl.train.recipe import MODES
-from spikeldl.train.spiking.conversion import convert, converted_trunk, spikingjelly_predictor
-from spikeldl.train.spiking.sparsity import activity_cost, drop_silent, gather_blocks, weights_read
+from spikeldl.train.spiking.conversion import (
+    convert,
+    converted_trunk,
+    equalise,
+    spikingjelly_predictor,
+)
+from spikeldl.train.spiking.sparsity import activity_cost, drop_silent
 
 STEPS = 15
 
@@ -107,28 +112,34 @@ def test_a_dead_layer_converts_and_stays_silent():
     assert np.abs(simulate(snn, X) - simulate(dead, X)).mean() < 0.005
 
 
-def test_gathering_blocks_keeps_the_answers_and_silences_more_blocks():
-    snn = random_network(width=64, depth=5)
-    gathered = gather_blocks(snn, X)
-    np.testing.assert_allclose(simulate(gathered, X), simulate(snn, X), atol=1e-6)
-    assert measure_activity(gathered, X).block_share < 0.9 * measure_activity(snn, X).block_share
+def test_equalising_keeps_the_function_and_makes_the_conversion_finer():
+    first, second, *later = random_network(n_steps=None, depth=2).layers
+    sizes = np.geomspace(0.25, 1, 24)
+    first = Layer(Affine(first.affine.weight * sizes[:, None], first.affine.bias * sizes))
+    second = Layer(Affine(second.affine.weight / sizes, second.affine.bias))
+    uneven = replace(random_network(n_steps=None, depth=2), layers=(first, second, *later))
+    expected, even = simulate(uneven, X), equalise(uneven, X)
+    np.testing.assert_allclose(simulate(even, X), expected, atol=1e-5)
+    np.testing.assert_allclose(simulate(equalise(ANN, X), X), simulate(ANN, X), atol=1e-5)
+    gaps = [
+        np.abs(simulate(convert(ann, X, n_steps=7), X) - expected).mean() for ann in (even, uneven)
+    ]
+    assert gaps[0] < 0.8 * gaps[1]
 
 
-def test_silent_blocks_are_dropped_down_to_a_multiple_of_64():
-    snn = random_network(width=192, depth=4)
+def test_silent_neurons_are_dropped_down_to_a_multiple_of_16():
+    snn = random_network(width=96, depth=4)
     layers = list(snn.layers)
-    bias = np.where(np.arange(192) % 12 < 4, layers[1].affine.bias, -100)
+    bias = np.where(np.arange(96) % 4 == 0, layers[1].affine.bias, -100)
     layers[1] = Layer(Affine(layers[1].affine.weight, bias))
     snn = replace(snn, layers=tuple(layers))
     dropped = drop_silent(snn, X)
-    assert dropped.widths == [192, 64, 192, 192]
-    assert weights_read(dropped, X) < weights_read(snn, X)
+    assert dropped.widths[1] == 32 and weights_read(dropped, X) < weights_read(snn, X)
     # The next layer's 8-bit grid is finer without the dropped weights.
     assert np.abs(simulate(dropped, X) - simulate(snn, X)).mean() < 0.01
 
 
-def test_penalty_prefers_spikes_that_share_a_block():
-    together, apart = torch.zeros(2, 1, 8)
-    together[0, [0, 1]] = apart[0, [0, 4]] = 1 / STEPS
-    (cheap, few), (dear, many) = (activity_cost([rates], STEPS) for rates in (together, apart))
-    assert cheap < dear and (few, many) == (0.5, 1.0)
+def test_the_penalty_prefers_few_neurons_to_many_that_send_the_same_spikes():
+    few, many = torch.zeros(2, 1, 8)
+    few[0, 0], many[0, :4] = 4 / STEPS, 1 / STEPS
+    assert activity_cost([few]) < 0.5 * activity_cost([many])

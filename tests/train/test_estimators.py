@@ -5,14 +5,14 @@ from learnable import QUICK, interrupt_on, learnable
 from sklearn.base import clone
 
 from spikeldl import metrics
-from spikeldl.cli.train_summary import describe_run
 from spikeldl.data import make_labels
 from spikeldl.errors import DataError, SettingError
 from spikeldl.export import export
-from spikeldl.network import measure_activity, simulate
+from spikeldl.network import simulate
 from spikeldl.runtime import Predictor
 from spikeldl.train import BaselineMLP, SpikingLDL
 from spikeldl.train.recipe import make_recipe
+from spikeldl.train.shapes import Shape
 
 X, D = learnable()
 X_NEW, D_NEW = learnable(seed=1)
@@ -44,29 +44,12 @@ def test_a_fit_is_reproducible_from_its_seed(fitted):
     assert not np.array_equal(quick(random_state=1).fit(X, D).predict(X), fitted.predict(X))
 
 
-def test_auto_distils_a_teacher_and_takes_a_small_shape_for_an_easy_problem():
-    model = SpikingLDL(epochs=10).fit(X, D)
-    assert sum(model.summary_["teacher"].values()) == pytest.approx(1, abs=0.01)
-    assert relative_kl(model) < 0.03
-
-
-def test_labels_that_are_noise_give_the_smallest_model_and_say_so():
-    noise = np.random.default_rng(0).dirichlet(np.ones(4), len(X))
-    model = SpikingLDL(epochs=10, graph="none").fit(X, noise)
-    assert not model.summary_["beats_mean"] and model.network_.widths == [64, 64]
-
-
-def test_a_larger_accuracy_budget_buys_fewer_spikes():
-    tight, loose = (quick(accuracy_budget=b, n_steps=15).fit(X, D) for b in (0, 10))
-    shares = [measure_activity(model.network_, X_NEW).block_share for model in (tight, loose)]
-    assert shares[1] < 0.85 * shares[0]
-
-
 @pytest.mark.parametrize(
     "settings",
     [
         {"preset": "paper", "graph": None, "epochs": 25, "learning_rate": 3e-3},
         {"loss": "cjs", "n_subtasks": 5},
+        {"key_width": 2, "graph": "correlation", "projection": 4},
         {"views": True, "mode": "1/2", "n_steps": 10},
         {"output": "lnf", "key_width": 0, "augment": "mixup", "width": 50, "depth": 1},
     ],
@@ -81,14 +64,15 @@ def test_options_compose_and_still_learn(settings):
 
 def test_the_baseline_is_an_ann_that_learns_as_well(fitted):
     mlp = BaselineMLP(width=32, depth=3, epochs=9, batch_size=32).fit(X, D)
-    assert mlp.network_.n_steps is None and relative_kl(mlp) < 1.5 * relative_kl(fitted)
+    assert mlp.network_.n_steps is None and relative_kl(mlp) < 1.1 * relative_kl(fitted)
 
 
 def test_paper_preset_takes_the_papers_tables_for_a_training_fold():
     small, large = (make_recipe({"preset": "paper"}, n, 243, 6) for n in (170, 2_000))
     assert (small.batch_size, small.learning_rate, small.augment) == (213, 2e-2, "masked")
     assert (large.batch_size, large.learning_rate, large.augment) == (1000, 1e-3, "none")
-    assert (large.shapes, large.n_points, large.output) == (((1024, 8),), 12, "lnf")
+    assert (large.n_points, large.output) == (12, "lnf")
+    assert large.shapes == (Shape(1024, 8, key_width=4, graph="complete"),)
 
 
 @pytest.mark.parametrize("distil", [False, True])
@@ -99,14 +83,13 @@ def test_unobserved_cells_and_unlabelled_rows_are_learnt_around(distil):
     assert relative_kl(model) < 0.3 and model.summary_["n_labelled"] <= 200
 
 
-@pytest.mark.parametrize("epochs", [2, 150])
+@pytest.mark.parametrize("epochs", [2, 40])
 def test_with_no_teacher_guessed_labels_are_kept_only_if_they_validate_better(epochs):
     half = np.where(np.arange(len(D))[:, None] % 2, D, np.nan)
     summary = quick(distil=False, epochs=epochs, n_subtasks=0).fit(X, half).summary_
-    anns = [each for each in summary["tried"] if each["n_steps"] is None]
-    assert [each["stage"] for each in anns] == ["ann", "self-trained"]
-    assert [each for each in anns if each["chosen"]] == [min(anns, key=lambda each: each["risk"])]
-    assert "ANN, self-trained" in describe_run(summary, "run")
+    plain, guessed = summary["tried"][:2]
+    assert (plain["stage"], guessed["stage"]) == ("mlp", "self-trained")
+    assert summary["dense_kl"] == min(plain["kl"], guessed["kl"])
 
 
 def test_classes_and_ordered_values_are_scored_as_such():
@@ -164,6 +147,10 @@ def test_a_frames_names_reach_the_network_and_order_the_columns():
     model = quick(epochs=1).fit(frame, pd.DataFrame(D, columns=list("wxyz")))
     assert model.network_.schema.label_names == tuple("wxyz")
     np.testing.assert_array_equal(model.predict(frame[list("fedcba")]), model.predict(X))
+    np.testing.assert_array_equal(
+        model.predict(frame[list("fedcba")].iloc[0]), model.predict(X[:1])
+    )
+    assert model.score(frame, pd.DataFrame(D[:, ::-1], columns=list("zyxw"))) == model.score(X, D)
 
 
 @pytest.mark.parametrize("words", ["Converting", "all rows"])

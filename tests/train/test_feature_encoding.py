@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from spikeldl.schema import Schema
 from spikeldl.train.model.encoding import describe, fit_encoding, to_levels
+from spikeldl.train.model.refinement import refine_encoding
 
 RNG = np.random.default_rng(0)
 NORMAL = RNG.normal(size=500)
@@ -43,3 +45,25 @@ def test_a_heavy_tail_is_bent_and_keeps_its_order(column):
     encoding, levels = levels_of(np.sort(column))
     assert encoding.bend[0] > 0 and (np.diff(levels.astype(int)) >= 0).all()
     assert levels[1_500] - levels[500] > 30 and levels[1_980] > levels[1_800]
+
+
+def refined_levels(column, is_high):
+    X, D = np.asarray(column, np.float32)[:, None], np.eye(2)[np.asarray(is_high, int)]
+    return to_levels(refine_encoding(fit_encoding(X), X, D, Schema.unnamed(2)), X).astype(int)
+
+
+def test_a_cluster_beside_a_sentinel_gets_levels_of_its_own_whatever_the_labels():
+    levels = refined_levels(np.r_[50 + NORMAL / 20, np.full(300, -9999)], RNG.random(800) < 0.5)
+    assert len(np.unique(levels[:500], axis=0)) > 60
+
+
+def test_a_rare_tail_gets_levels_only_if_it_tells_labels_apart():
+    column = np.r_[NORMAL, RNG.uniform(20, 30, 4), RNG.uniform(50, 60, 4)]
+    levels = refined_levels(column, column > 40)
+    assert (levels[-4:].sum(axis=1).min() - levels[-8:-4].sum(axis=1).max()) > 20
+    assert refined_levels(column, RNG.random(508) < 0.5).shape[1] == 1
+
+
+def test_one_wild_value_with_a_label_of_its_own_does_no_harm():
+    levels = refined_levels([*NORMAL, 1e12], np.r_[RNG.random(500) < 0.02, True])
+    assert np.ptp(levels[:-1, 0]) > 50

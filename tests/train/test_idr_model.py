@@ -3,14 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from learnable import learnable
+from learnable import learnable, trainer_for
 from scipy.stats import norm
 
 from spikeldl.network import simulate
 from spikeldl.network.simulation import trunk_outputs
-from spikeldl.schema import Schema
-from spikeldl.train.fit.trainer import Trainer
-from spikeldl.train.literal import make_literal, paper_epoch, unfolded_onnx
+from spikeldl.train.literal import make_literal, paper_epoch
 from spikeldl.train.model.encoding import fit_encoding, to_levels
 from spikeldl.train.model.head import lnf
 from spikeldl.train.model.idr import Outputs
@@ -18,7 +16,7 @@ from spikeldl.train.model.lookup import Coordinates, label_graph
 from spikeldl.train.model.objective import Objective, gaussian_prior, mixup
 from spikeldl.train.optim.loop import seeded
 from spikeldl.train.recipe import make_recipe
-from spikeldl.train.spiking.conversion import convert
+from spikeldl.train.spiking.conversion import convert, equalise
 
 X, D = learnable(64)
 ENCODING = fit_encoding(X)
@@ -28,10 +26,10 @@ X = LEVELS.numpy() / ENCODING.scale + ENCODING.centre
 
 
 def new_model(graph="correlation", **settings):
-    recipe = make_recipe({"preset": "paper", **settings}, 64, 6, 4)
-    trainer = Trainer(recipe, Schema.unnamed(4), ENCODING, X, D)
+    trainer = trainer_for(X, D, preset="paper", width=16, depth=5, graph=graph, **settings)
+    trainer.rows = replace(trainer.rows, encoding=ENCODING)
     with seeded(0):
-        model = trainer.new_model(16, 5, graph)
+        model = trainer.new_model(trainer.recipe.shapes[0])
         for parameter in model.head.parameters():
             parameter.data += 0.05 * torch.randn_like(parameter)
         model.head.tokens.data *= 4
@@ -42,7 +40,7 @@ def new_model(graph="correlation", **settings):
 @pytest.mark.parametrize("key_width", [0, 3])
 def test_folded_network_equals_the_literal_model_with_grid_sample(output, key_width):
     trainer, model = new_model(output=output, key_width=key_width)
-    network = model.fold(trainer.schema, LEVELS)
+    network = model.fold(trainer.rows.schema, LEVELS)
     with torch.no_grad():
         literal = make_literal(model)(LEVELS)
     assert literal.distribution.std(0).min() > 0.01
@@ -63,10 +61,14 @@ def test_looking_up_cells_gives_the_gradients_of_grid_sample():
         torch.testing.assert_close(ours, literal, atol=1e-3 * float(literal.abs().max()), rtol=0)
 
 
-@pytest.mark.parametrize("views", [None, np.arange(90).reshape(15, 6) % 7 > 0])
-def test_training_runs_a_spiking_network_as_it_is_deployed(views):
-    trainer, model = new_model(output="softmax")
-    snn = convert(model.fold(trainer.schema, LEVELS), X, views=views)
+@pytest.mark.parametrize(
+    ("views", "projection"), [(None, 0), (None, 4), (np.arange(90).reshape(15, 6) % 7 > 0, 0)]
+)
+def test_training_runs_a_spiking_network_as_it_is_deployed(views, projection):
+    trainer, model = new_model(output="softmax", projection=projection)
+    ann = model.fold(trainer.rows.schema, LEVELS)
+    np.testing.assert_allclose(simulate(ann, X), model(LEVELS).distribution.detach(), atol=1e-5)
+    snn = convert(equalise(ann, X), X, views=views)
     unfolded = trainer.unfold(snn)
     with torch.no_grad():
         outputs = unfolded(LEVELS)
@@ -74,7 +76,7 @@ def test_training_runs_a_spiking_network_as_it_is_deployed(views):
         # A charge within float32 rounding of a whole number may fall on either side.
         assert np.mean(np.rint(15 * rates.numpy()) != counts) < 0.005
     assert np.abs(outputs.distribution.numpy() - simulate(snn, X)).mean() < 1e-4
-    again = unfolded.fold(trainer.schema, LEVELS)
+    again = unfolded.fold(trainer.rows.schema, LEVELS)
     assert np.abs(simulate(again, X) - simulate(snn, X)).mean() < 1e-4
 
 
@@ -105,7 +107,7 @@ def test_paper_loss_is_equation_5_and_many_labels_add_the_perceptual_term():
     assert float(Objective(recipe, 8, no_masks)(outputs, truth)) == pytest.approx(expected, 1e-5)
 
     many = make_recipe({"preset": "paper"}, 17_892, 36, 68)
-    assert (many.perceptual_weight, many.prior_weight, many.shapes) == (0.01, 0.08, ((64, 8),))
+    assert (many.perceptual_weight, many.prior_weight, many.shapes[0].width) == (0.01, 0.08, 64)
     with seeded(1):
         objective = Objective(replace(recipe, perceptual_weight=1), 8, np.zeros((0, 30)))
         truth, guess = torch.rand(2, 1, 30).softmax(2)
@@ -126,6 +128,5 @@ def test_masked_mixup_mixes_features_and_labels_alike_and_hides_a_fifth():
     assert mixed[:, 0].std() < 0.9 * shares.std()
 
 
-def test_both_benchmarked_epochs_run_and_the_unfolded_file_samples_a_grid():
+def test_both_benchmarked_epochs_run():
     assert paper_epoch(X, D, literal=True)() == paper_epoch(X, D, literal=False)() == 1
-    assert b"GridSample" in unfolded_onnx(6, 8, 3, 4)

@@ -9,6 +9,7 @@ from spikeldl.cli.main import main
 from spikeldl.cli.train_summary import describe_run
 from spikeldl.formats import read_json
 from spikeldl.network import load_network, simulate
+from spikeldl.network.integer import to_integers
 from spikeldl.runtime import Predictor
 
 X, D = learnable()
@@ -22,7 +23,9 @@ def train(tmp_path):
     return lambda *more: main([*command, *more])
 
 
-def test_train_writes_a_run_whose_scores_are_its_twins_on_held_out_rows(train, tmp_path, capsys):
+def test_train_writes_a_run_whose_scores_are_its_holdout_models_on_held_out_rows(
+    train, tmp_path, capsys
+):
     assert train() == 0
     run, printed = tmp_path / "run", capsys.readouterr().out
     summary, held = read_json(run / "summary.json", "summary"), np.load(run / "validation/rows.npz")
@@ -31,7 +34,10 @@ def test_train_writes_a_run_whose_scores_are_its_twins_on_held_out_rows(train, t
         kl = metrics.kl(held["labels"], Q)
         assert summary["scores"][name]["kl"] == pytest.approx(kl, rel=1e-3)
         assert f"{kl:.4f}" in printed
-    assert all(words in printed for words in ("training mean", "ANN", "neurons firing"))
+    assert len(printed.splitlines()) <= 6 and "Tried" not in printed
+    assert "Tried" in describe_run(summary, run, verbose=True)
+    rival = simulate(to_integers(load_network(run / "mlp.npz")), X)
+    np.testing.assert_allclose(Predictor(run / "mlp.onnx", "event").predict(X), rival, atol=1e-5)
     expected = simulate(load_network(run / "snn.npz"), X)
     np.testing.assert_allclose(Predictor(run / "snn.onnx", "onnx").predict(X), expected, atol=1e-5)
     assert load_network(run / "ann.npz").n_steps is load_network(run / "mlp.npz").n_steps is None
@@ -66,8 +72,27 @@ def test_force_never_replaces_the_input(train, tmp_path, capsys):
 
 def test_the_stored_sample_of_a_summary_is_still_described():
     summary = read_json(Path(__file__).parents[1] / "samples/summary-1.json", "summary")
-    assert "below the training mean's" in describe_run(summary, "run")
+    assert "Tried" in describe_run(summary, "run", verbose=True)
     assert "no better than" in describe_run(summary | {"beats_mean": False}, "run")
+
+
+def test_files_named_by_class_are_trained_on_and_a_test_file_is_scored(tmp_path, capsys):
+    rows = [f"{a:.3f},{b:.3f}" for a, b in X[:, :2]]
+    names = np.where(X[:, 0] > 0, "plum", "lime")
+    for name in ("plum", "lime"):
+        own = [row for row, found in zip(rows[:200], names, strict=False) if found == name]
+        (tmp_path / f"{name}.csv").write_text("\n".join(["size,weight", *own]))
+    (tmp_path / "new").mkdir()
+    new = [row for row, found in zip(rows[200:], names[200:], strict=True) if found == "plum"]
+    (tmp_path / "new/plum.csv").write_text("\n".join(["size,weight", *new]))
+    data = [str(tmp_path / name) for name in ("plum.csv", "lime.csv")]
+    command = ["train", *data, "--out", str(tmp_path / "run"), *OPTIONS, "--force"]
+    assert main([*command, "--test", str(tmp_path / "absent.csv")]) == 1
+    assert not (tmp_path / "run").exists()
+    assert main([*command, "--test", str(tmp_path / "new/plum.csv")]) == 0
+    printed = capsys.readouterr().out
+    assert "feature   'size', 'weight'" in printed and f"{len(new)} rows" in printed
+    assert main(command) == 0 and "recall" in capsys.readouterr().out
 
 
 def test_a_bad_option_is_refused_before_anything_is_written(train, tmp_path, capsys):

@@ -45,7 +45,7 @@ def test_a_deadline_that_has_passed_ends_after_one_update():
     assert walk(None, Plan(50, learning_rate=1), deadline=time.monotonic()) == pytest.approx(1)
 
 
-def test_muon_learns_directions_of_very_different_size():
+def test_soap_learns_directions_of_very_different_size():
     with seeded(0):
         inputs = (
             torch.randn(256, 8) * torch.logspace(0, -1.5, 8) @ torch.linalg.qr(torch.randn(8, 8))[0]
@@ -56,7 +56,7 @@ def test_muon_learns_directions_of_very_different_size():
             return (model(inputs) - inputs).square().mean()
 
         plan = Plan(150, learning_rate=0.1, one_cycle=True)
-        train(model, batch_loss, 256, plan, orthogonal=[model.weight])
+        train(model, batch_loss, 256, plan, preconditioned=[model.weight])
     assert (model.weight - torch.eye(8)).abs().max() < 0.05
 
 

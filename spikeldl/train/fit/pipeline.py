@@ -1,29 +1,32 @@
 """One fit from start to end: choose on validation rows, then train what was chosen on all rows."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import torch
 
 from spikeldl.network import Network
-from spikeldl.schema import Schema
-from spikeldl.train.fit.refit import Models, refit
-from spikeldl.train.fit.search import TRIAL, Choice, choose_ann, choose_mlp, choose_snn, self_train
+from spikeldl.train.fit.candidates import candidate_shapes, smaller_shapes
+from spikeldl.train.fit.near_copies import find_near_copies
+from spikeldl.train.fit.refit import Models, final_training_set, refit_ann, refit_snn
+from spikeldl.train.fit.rival import choose_rival, linear_kl
+from spikeldl.train.fit.rows import Rows, Split, hold_out
+from spikeldl.train.fit.search import TRIAL, Choice, Search, choose_shape, self_train
+from spikeldl.train.fit.spikes import TUNING, choose_ann, choose_snn
+from spikeldl.train.fit.task import Task
 from spikeldl.train.fit.trainer import Trainer
-from spikeldl.train.fit.training_set import distillation_set, real_set
-from spikeldl.train.fit.validation import Split, Validation, hold_out
+from spikeldl.train.fit.training_set import real_set, synthetic_set
+from spikeldl.train.fit.validation import Validation, mean_distribution
 from spikeldl.train.fit.warm_start import has_same_features
-from spikeldl.train.model.encoding import fit_encoding, to_levels
+from spikeldl.train.model.encoding import fit_encoding, to_levels, widen_encoding
+from spikeldl.train.model.refinement import refine_encoding
 from spikeldl.train.optim.clock import Clock
-from spikeldl.train.recipe import Recipe
-from spikeldl.train.teacher import Teacher, select_teacher
-
-logger = logging.getLogger(__name__)
+from spikeldl.train.optim.progress import Progress
+from spikeldl.train.shapes import Shape
+from spikeldl.train.spiking.sparsity import drop_silent
+from spikeldl.train.teacher import Teacher, foreign_teacher, select_teacher
 
 _SAMPLE_ROWS = 2_048
-_SAMPLE_LABELS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,75 +37,138 @@ class Fit:
     split: Split
     validation: Validation
     teacher: Teacher | None = None
+    shape: Choice | None = None
     ann: Choice | None = None
     snn: Choice | None = None
-    mlp: Choice | None = None
+    rival: Choice | None = None
+    linear_kl: float | None = None
+    without_near_copies: "Fit | None" = None  # The chosen shape, with those held out whole.
     refitted: Models = field(default_factory=Models)
 
-    @property
-    def holdout(self) -> Models:
-        return Models(*(each and each.best.network for each in (self.ann, self.snn, self.mlp)))
 
-
-def run_stages(
-    X: np.ndarray,
-    D: np.ndarray,
-    schema: Schema,
-    recipe: Recipe,
-    *,
-    spiking: bool,
-    baseline: bool,
-    device: torch.device,
-    progress: bool = False,
-    start: Network | None = None,
-) -> Iterator[Fit]:
+def run_stages(task: Task, progress: Progress) -> Iterator[Fit]:
     """Yield the fit after each stage, so that Ctrl-C loses only one. Run it inside `seeded`."""
-    clock = Clock(recipe.time_budget)
-    split = hold_out(D, 5 if recipe.distil else 10)
-    same = start is not None and has_same_features(start, X.shape[1], schema)
-    encoding = start.encoding if start is not None and same else fit_encoding(X)
-    levels = to_levels(encoding, X)
-    sample = X[split.kept[torch.randperm(len(split.kept))[:_SAMPLE_ROWS].numpy()]]
-    labels = D[split.known[:: 1 + len(split.known) // _SAMPLE_LABELS]]
-    trainer = Trainer(recipe, schema, encoding, sample, labels, start, device, progress, clock)
-    validation = Validation.of(X, D, split)
-    yield (fit := Fit(trainer, split, validation))
+    recipe, clock = task.recipe, Clock(task.recipe.time_budget)
+    split = hold_out(task.D, 5 if recipe.distil else 10, task.groups, task.times)
+    rows = _encode(task, split)
+    drawn = split.kept[rows[split.kept].draw(_SAMPLE_ROWS)]
+    trainer = Trainer(recipe, rows[drawn], task.X[drawn], task.start, task.device, progress, clock)
+    shapes = candidate_shapes(trainer)
 
-    selection = None
-    if recipe.distil:
-        logger.info("Choosing a teacher.")
-        selection = select_teacher(levels, D, split.folds, clock.part(0.2))
-        teacher = selection.teacher
-        validation = replace(validation, teacher_answers=teacher.predict(levels[split.held]))
-        fit = replace(fit, teacher=teacher, validation=validation)
-        rows = distillation_set(teacher, levels[split.kept], TRIAL * recipe.epochs, clock.part(0.1))
-    else:
-        rows = real_set(levels, D, split.kept)
+    teacher = _choose_teacher(task, rows, split, trainer)
+    search = _prepare_search(task, rows, split, trainer, teacher)
+    yield (fit := Fit(trainer, split, search.validation, teacher))
 
-    graph = recipe.graph if spiking else "none"
-    ann = choose_ann(trainer, rows, validation, graph)
-    yield (fit := replace(fit, ann=ann))
-    if rows.is_real and len(split.labelled) < len(D):
-        ann, D = self_train(trainer, ann, levels, D, split.kept, validation, graph)
-        rows = real_set(levels, D, split.kept)
-        yield (fit := replace(fit, ann=ann))
-    if spiking:
-        yield (fit := replace(fit, snn=choose_snn(trainer, ann.best, rows, validation)))
-    if baseline:
-        yield (fit := replace(fit, mlp=choose_mlp(trainer, ann.best, fit.snn, rows, validation)))
+    progress.begin("Searching for the cheapest shape", 0.45, min(len(shapes), 7))
+    shape = choose_shape(search, shapes)
+    yield (fit := replace(fit, shape=shape))
+    if teacher is None and not rows.is_labelled.all():
+        shape, rows = self_train(search, shape, rows, split.kept)
+        search = replace(search, training_set=real_set(rows[split.kept]))
+        yield (fit := replace(fit, shape=shape))
 
-    if recipe.refit:
-        logger.info("Training on all rows.")
-        for models in refit(trainer, selection, levels, D, graph, ann, fit.snn, baseline):
-            yield replace(fit, refitted=models)
+    ann, snn, rival = shape, None, None
+    if task.spiking:
+        progress.begin(f"Converting to spikes at {recipe.mode}", 0.55, 3)
+        ann = choose_ann(search, shape.best)
+        snn = choose_snn(search, shape.best, ann.best)
+        yield (fit := replace(fit, ann=ann, snn=snn))
+    if task.with_rival and snn is not None:
+        progress.begin("Searching for the cheapest MLP that ties", 0.6, 2)
+        smaller = smaller_shapes(trainer, shape.best.shape)
+        rival = choose_rival(search, snn.best, [*shape.tried, *ann.tried], smaller)
+        linear = linear_kl(rows[split.kept], rows[split.held], search.validation)
+        yield (fit := replace(fit, rival=rival, linear_kl=linear))
+    if not recipe.refit:
+        return
+    if (
+        task.with_rival
+        and split.by is None
+        and (copies := find_near_copies(rows.levels)) is not None
+    ):
+        progress.begin("Scoring again with near-copies held out whole", 0.65)
+        yield (fit := replace(fit, without_near_copies=_fit_apart(task, shape.best.shape, copies)))
+
+    progress.begin("Preparing to train on all rows", 0.75)
+    training_set = final_training_set(trainer, teacher, rows)
+    progress.begin("Training on all rows", 1.0, 1 + bool(snn) + bool(rival))
+    final = Models(refit_ann(trainer, ann.best, training_set, 1 - TUNING if snn else 1, 0.45))
+    if snn is not None and final.ann is not None:
+        allowed_kl = recipe.accuracy_budget * search.validation.stake(shape.best.risk)
+        final = replace(
+            final, snn=refit_snn(trainer, snn.best, final.ann, training_set, allowed_kl)
+        )
+    yield replace(fit, refitted=final)
+    if rival is not None:
+        mlp = refit_ann(trainer, rival.best, training_set, 1, 0.9)
+        yield replace(fit, refitted=replace(final, mlp=mlp))
 
 
-def salvage(fit: Fit, *, spiking: bool) -> tuple[Models, Models]:
-    """Return the most complete holdout and final models that an interrupted fit can give."""
-    holdout, final, trainer = fit.holdout, fit.refitted, fit.trainer
-    ann = holdout.ann or trainer.latest
-    snn = holdout.snn
-    if spiking and snn is None and ann is not None:
+def finished_models(fit: Fit, task: Task) -> tuple[Models, Models]:
+    """Return the holdout and the final models, as complete as the fit can make them."""
+    trainer, final = fit.trainer, fit.refitted
+    choices = fit.ann or fit.shape, fit.snn, fit.rival
+    ann, snn, mlp = (choice.best.network if choice else None for choice in choices)
+    ann = ann or trainer.latest
+    if task.spiking and snn is None and ann is not None:
         snn = trainer.convert(ann, trainer.recipe.steps[-1])
-    holdout = Models(ann, snn, holdout.mlp or ann)
-    return holdout, replace(final, mlp=final.mlp or final.ann) if final.snn else holdout
+
+    def finished(ann: Network | None, snn: Network | None, mlp: Network | None) -> Models:
+        if task.with_rival or not task.spiking:
+            mlp = (dense := mlp or ann) and drop_silent(dense, trainer.sample)
+        return Models(*(each and trainer.finish(each) for each in (ann, snn, mlp)))
+
+    holdout = finished(ann, snn, mlp)
+    return holdout, finished(final.ann, final.snn, final.mlp) if final.ann else holdout
+
+
+def _fit_apart(task: Task, shape: Shape, groups: np.ndarray) -> Fit:
+    """Return holdout models of this shape, validated on whole `groups`."""
+    recipe = replace(
+        task.recipe,
+        shapes=(shape,),
+        additions=(),
+        is_projection_fixed=True,
+        refit=False,
+        is_teacher_quick=True,
+        time_budget=task.recipe.time_budget and task.recipe.time_budget / 5,
+    )
+    *_, fit = run_stages(
+        replace(task, recipe=recipe, groups=groups, with_rival=False), Progress(None)
+    )
+    return fit
+
+
+def _encode(task: Task, split: Split) -> Rows:
+    X, schema, start = task.X, task.schema, task.start
+    if start is not None and has_same_features(start, X.shape[1], schema):
+        encoding = widen_encoding(start.encoding, X, schema)
+    else:
+        encoding = fit_encoding(X, schema)
+    known = np.full_like(task.D, np.nan)
+    known[split.kept] = task.D[split.kept]
+    encoding = refine_encoding(encoding, X, known, schema)
+    return Rows(to_levels(encoding, X), task.D, task.weights, encoding, schema)
+
+
+def _choose_teacher(task: Task, rows: Rows, split: Split, trainer: Trainer) -> Teacher | None:
+    if task.teacher is not None:
+        return foreign_teacher(task.teacher, rows.encoding, rows.schema)
+    if not task.recipe.distil:
+        return None
+    trainer.progress.begin("Choosing a teacher", 0.25, 5)
+    deadline, advance = trainer.clock.part(0.2), trainer.progress.advance
+    return select_teacher(rows, split, deadline, advance, is_quick=task.recipe.is_teacher_quick)
+
+
+def _prepare_search(
+    task: Task, rows: Rows, split: Split, trainer: Trainer, teacher: Teacher | None
+) -> Search:
+    kept, held = rows[split.kept], rows[split.held]
+    mean = mean_distribution(kept.D, kept.weights)
+    answers = None if teacher is None else teacher.predict(held.levels)
+    validation = Validation(task.X[split.held], held.D, held.weights, mean, answers)
+    if teacher is None:
+        return Search(trainer, real_set(kept), validation)
+    epochs, deadline = TRIAL * task.recipe.epochs, trainer.clock.part(0.1)
+    return Search(trainer, synthetic_set(teacher, kept, epochs, deadline), validation)

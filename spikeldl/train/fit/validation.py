@@ -1,54 +1,32 @@
-"""Validation rows, and how models are compared on them."""
+"""The validation rows, and how models are compared on them."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from spikeldl.network import Network, simulate
 
 _FLOOR = 1e-9
 # With this many validation rows, their labels count as much as the teacher's answers.
-_EVEN_ROWS = 1_000
-_MOST_ROWS = 4_000
+_EVEN_ROWS = 2_000
 
 
-@dataclass(frozen=True, eq=False)
-class Split:
-    """Row numbers. The first fold is held out for validation."""
-
-    labelled: np.ndarray
-    folds: list[np.ndarray]  # Places in `labelled`.
-    held: np.ndarray
-    known: np.ndarray  # The labelled rows that are not held.
-    kept: np.ndarray  # All rows that are not held.
-
-
-def hold_out(D: np.ndarray, n_folds: int) -> Split:
-    labelled = np.flatnonzero(~np.isnan(D).all(axis=1))
-    folds = make_folds(D[labelled], n_folds, torch.randperm(len(labelled)).numpy())
-    held, known = labelled[folds[0]], np.delete(labelled, folds[0])
-    return Split(labelled, folds, held, known, np.delete(np.arange(len(D)), held))
-
-
-def make_folds(D: np.ndarray, n_folds: int, shuffled: np.ndarray) -> list[np.ndarray]:
-    """Deal the `shuffled` row numbers into folds, each top label evenly. Large folds are cut."""
-    order = shuffled[np.nan_to_num(D).argmax(axis=1)[shuffled].argsort(kind="stable")]
-    stride = max(min(n_folds, len(D) // 2), len(D) // _MOST_ROWS)
-    return [np.sort(order[start::stride]) for start in range(min(n_folds, stride))]
-
-
-def observed_kl(D: np.ndarray, Q: np.ndarray) -> float:
+def observed_kl(D: np.ndarray, Q: np.ndarray, weights: np.ndarray | None = None) -> float:
     """Return the mean KL(D‖Q), where a row's unobserved labels count as one label."""
+    return float(np.average(_kl_by_row(D, Q), weights=weights))
+
+
+def _kl_by_row(D: np.ndarray, Q: np.ndarray) -> np.ndarray:
     hidden, known = np.isnan(D), np.nan_to_num(D).astype(np.float64)
     rest = np.maximum(1 - known.sum(axis=1), 0) * hidden.any(axis=1)
     truth, guess = np.column_stack([known, rest]), np.column_stack([Q, (Q * hidden).sum(axis=1)])
-    return float((truth * np.log((truth + _FLOOR) / (guess + _FLOOR))).sum(axis=1).mean())
+    return (truth * np.log((truth + _FLOOR) / (guess + _FLOOR))).sum(axis=1)
 
 
-def mean_distribution(D: np.ndarray) -> np.ndarray:
+def mean_distribution(D: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Return the mean of each label's observed degrees, scaled to sum to one."""
-    mean = np.nansum(D, axis=0, dtype=np.float64) / np.maximum((~np.isnan(D)).sum(axis=0), 1)
+    weights = np.ones(len(D)) if weights is None else weights.astype(np.float64)
+    mean = weights @ np.nan_to_num(D) / np.maximum(weights @ ~np.isnan(D), _FLOOR)
     return (mean + _FLOOR) / (mean + _FLOOR).sum()
 
 
@@ -58,16 +36,13 @@ class Validation:
 
     X: np.ndarray
     D: np.ndarray
+    weights: np.ndarray
     mean: np.ndarray  # (L,)
     teacher_answers: np.ndarray | None = None  # (n, L)
 
-    @classmethod
-    def of(cls, X: np.ndarray, D: np.ndarray, split: Split) -> "Validation":
-        return cls(X[split.held], D[split.held], mean_distribution(D[split.known]))
-
-    def kl(self, network: Network) -> float:
-        """Return the network's KL on the validation rows."""
-        return observed_kl(self.D, simulate(network, self.X))
+    def kl(self, Q: np.ndarray) -> float:
+        """Return the KL of the answers `Q`, or of one answer for all rows."""
+        return observed_kl(self.D, np.broadcast_to(Q, self.D.shape), self.weights)
 
     def risk(self, network: Network) -> float:
         """Return an estimate of the KL on new rows that is steadier than `kl`, for comparisons.
@@ -75,17 +50,24 @@ class Validation:
         A few hundred labels are too noisy to show a difference of 1%. The distance from the
         teacher's answers is not, and adds to the teacher's own KL if those are right on average.
         """
-        Q = simulate(network, self.X)
-        if self.teacher_answers is None:
-            return observed_kl(self.D, Q)
-        expected = observed_kl(self.D, self.teacher_answers) + observed_kl(self.teacher_answers, Q)
+        Q, answers = simulate(network, self.X), self.teacher_answers
+        if answers is None:
+            return self.kl(Q)
+        expected = self.kl(answers) + observed_kl(answers, Q, self.weights)
         trust = len(Q) / (len(Q) + _EVEN_ROWS)
-        return trust * observed_kl(self.D, Q) + (1 - trust) * expected
+        return trust * self.kl(Q) + (1 - trust) * expected
+
+    def is_clearly_worse(self, network: Network, other: Network, allowed_kl: float) -> bool:
+        """Return whether the labels put `network` more than `allowed_kl` behind, beyond chance."""
+        ours, theirs = (_kl_by_row(self.D, simulate(each, self.X)) for each in (network, other))
+        excess = (ours - theirs) * self.weights / self.weights.mean()
+        return bool(excess.mean() - excess.std() / len(excess) ** 0.5 > allowed_kl)
 
     def stake(self, risk: float) -> float:
-        """Return what tolerances are shares of: a model's KL, or its gain on the mean if less.
+        """Return what tolerances are shares of: about a model's KL.
 
-        A weak signal would be used up by a loss that looks small as a share of KL.
+        It is less where the model gains little on the mean, since a loss that looks small as a
+        share of KL would use a weak signal up. It is more where next to no KL is left.
         """
-        gain = observed_kl(self.D, np.broadcast_to(self.mean, self.D.shape)) - risk
-        return min(max(gain, 0.02 * risk), risk)
+        gain = max(self.kl(self.mean) - risk, 0.02 * risk)
+        return max(min((gain * risk) ** 0.5, risk), 0.03 * gain, _FLOOR)

@@ -1,4 +1,4 @@
-"""From the label distribution matrix, through self-attention, to a distribution."""
+"""From the trunk to a distribution: directly, or through the matrix and self-attention."""
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,42 @@ def lnf(scores: Tensor) -> Tensor:
     """The linear normalisation of Eq. 2, with a floor so that no label gets exactly zero."""
     lifted = scores + scores.amin(1, keepdim=True).abs() + LNF_FLOOR
     return lifted / lifted.sum(1, keepdim=True)
+
+
+def unfold_head(head: Head) -> "AttentionHead | LinearHead":
+    """Return a trainable head that folds to `head`."""
+    if head.key_width:
+        return AttentionHead.unfold(head)
+    readout = head.readout
+    return LinearHead(torch.tensor(readout.weight), torch.tensor(readout.bias), head.output)
+
+
+def _normalise(scores: Tensor, output: str) -> Tensor:
+    """Return (n, L) distributions for (L, n) scores. With rows last, the softmax is vectorised."""
+    return scores.softmax(0).T if output == "softmax" else lnf(scores.T)
+
+
+class LinearHead(nn.Module):
+    """One score for each label. Without attention, the lookup and the squeeze fold to no more."""
+
+    key_width = 0
+
+    def __init__(self, weight: Tensor, bias: Tensor, output: str) -> None:
+        super().__init__()
+        self.weight, self.bias, self.output = nn.Parameter(weight), nn.Parameter(bias), output
+
+    @classmethod
+    def new(cls, width: int, mean: Tensor, output: str) -> "LinearHead":
+        """Return a head whose answers start near the distribution `mean`."""
+        bias = (mean + 1e-4).log() if output == "softmax" else mean * len(mean)
+        return cls(0.1 * torch.randn(len(mean), width) / width**0.5, bias, output)
+
+    def forward(self, features: Tensor, *, rounded: bool = False) -> tuple[Tensor, None]:
+        weight = on_grid(self.weight) if rounded else self.weight
+        return _normalise(torch.addmm(self.bias[:, None], weight, features.T), self.output), None
+
+    def fold(self) -> Head:
+        return Head(to_affine(self.weight, self.bias), 0, self.output)
 
 
 class AttentionHead(nn.Module):
@@ -37,7 +73,7 @@ class AttentionHead(nn.Module):
     @classmethod
     def unfold(cls, head: Head) -> "AttentionHead":
         """Return a trainable head that folds to `head`."""
-        assert head.matrix is not None, "training always stores the matrix"
+        assert head.matrix is not None, "a head with attention stores its matrix"
         weight = torch.tensor(head.matrix.weight).view(head.n_labels, -1, head.matrix.n_in)
         lookup = FrozenLookup(weight, torch.tensor(head.matrix.bias))
         unfolded = cls(lookup, head.key_width, head.output)
@@ -68,7 +104,7 @@ class AttentionHead(nn.Module):
             attention = (queries[:, :, None] * keys[:, None]).sum(0).softmax(1)
             scores = (attention * values).sum(1) + direct[0]
         matrix = linear(features, weight.flatten(0, 1), bias.flatten()).view(-1, *bias.shape)
-        return scores.softmax(0).T if self.output == "softmax" else lnf(scores.T), matrix
+        return _normalise(scores, self.output), matrix
 
     @torch.no_grad()
     def fold(self) -> Head:

@@ -1,11 +1,16 @@
 """IDR's loss (Eq. 5 and 6) with S-LDL's subtask term, and masked mixup (Eq. 4)."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from spikeldl.network import Network, simulate
+from spikeldl.network.simulation import trunk_outputs
 from spikeldl.train.losses import LOSSES
 from spikeldl.train.model.idr import Outputs
+from spikeldl.train.model.trunk import to_affine
 from spikeldl.train.recipe import VISIBLE_SHARE, Recipe
 from spikeldl.train.subtasks import SubtaskHead
 
@@ -21,6 +26,20 @@ def gaussian_prior(D: Tensor, n_points: int) -> Tensor:
     """
     shares = (torch.arange(n_points, device=D.device) + 0.5) / n_points
     return (D[..., None] + (2 * _PRIOR_VARIANCE) ** 0.5 * (2 * shares - 1).erfinv()).clamp_(0, 1)
+
+
+def with_matrix(network: Network, X: np.ndarray, n_points: int) -> Network:
+    """Give a head without a lookup the label distribution matrix that the prior would teach it."""
+    if network.head.matrix is not None:
+        return network
+    outputs = torch.from_numpy(trunk_outputs(network, X)[-1] / (network.n_steps or 1)).double()
+    prior = gaussian_prior(torch.from_numpy(simulate(network, X)), n_points).flatten(1)
+    centred = outputs - outputs.mean(0)
+    gram = centred.T @ centred
+    gram.diagonal().add_(1e-3 * gram.diagonal().mean() + 1e-9)
+    weight = torch.linalg.solve(gram, centred.T).float() @ prior
+    matrix = to_affine(weight.T, prior.mean(0) - outputs.mean(0).float() @ weight)
+    return replace(network, head=replace(network.head, matrix=matrix))
 
 
 def mixup(levels: Tensor, D: Tensor, mean: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -51,7 +70,7 @@ class Objective(nn.Module):
         loss = recipe.loss_weight * LOSSES[recipe.loss](Q, D)
         if recipe.l1_weight:
             loss = loss + recipe.l1_weight * (Q - D).abs().sum(1).mean()
-        if recipe.prior_weight:
+        if recipe.prior_weight and outputs.matrix is not None:
             prior = gaussian_prior(D, outputs.matrix.shape[2])
             error = nn.functional.mse_loss(outputs.matrix, prior)
             loss = loss + recipe.prior_weight * D.shape[1] * error

@@ -1,17 +1,18 @@
-"""The residual trunk, as an ANN or through the spike count rule."""
+"""The projection and the residual trunk, as an ANN or through the spike count rule."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from spikeldl.network import Affine, Layer
+from spikeldl.network import TOP_LEVEL, Affine, Layer
 from spikeldl.network.integer import START_POTENTIAL, TOP_WEIGHT
+from spikeldl.network.parts import PROJECTED_MEAN
 
-_MOST_MUON_INPUTS = 4_096
+# The projected levels for one unit of the trained weights: their range is about ±3.5 units.
+_PROJECTED_UNIT = 18.0
 
 
 def count_spikes(current: Tensor, n_steps: int) -> Tensor:
@@ -42,7 +43,8 @@ class Trunk(nn.Module):
     """Maps centred levels to the output of every layer: ReLUs, or rates over `n_steps` steps.
 
     A shortcut adds the layer two back before the nonlinearity, so that only spikes pass on.
-    `conditioner` scales each feature, and `seen` is the share of steps in which it is visible.
+    `conditioner` scales each input, and `seen` is the share of steps in which it is visible.
+    `pace` scales the first layer's weights, and so their updates.
     """
 
     conditioner: Tensor
@@ -55,56 +57,88 @@ class Trunk(nn.Module):
         n_steps: int | None = None,
         seen: Tensor | None = None,
         activation: Callable[[Tensor], Tensor] = torch.relu_,
+        projection: int = 0,
+        pace: float = 1.0,
     ) -> None:
         super().__init__()
-        self.n_steps, self.activation = n_steps, activation
-        self.register_buffer("conditioner", conditioner)
+        self.n_steps, self.activation, self.pace = n_steps, activation, pace
+        self.is_projected = bool(projection)
+        self.register_buffer("conditioner", conditioner * (_PROJECTED_UNIT if projection else pace))
         self.register_buffer("seen", seen)
-        sizes = list(pairwise([len(conditioner), *widths]))
-        self.weights = nn.ParameterList(torch.randn(out, n) / n**0.5 for n, out in sizes)
-        self.biases = nn.ParameterList(torch.zeros(width) for width in widths)
-        self.shortcuts = dict.fromkeys(shortcut_layers(len(widths)), 1.0)
+        sizes = [len(conditioner), *([projection] if projection else []), *widths]
+        self.weights = [nn.Parameter(torch.randn(out, n) / n**0.5) for n, out in pairwise(sizes)]
+        self.biases = [nn.Parameter(torch.zeros(size)) for size in sizes[1:]]
+        # Plain lists are several times quicker to walk than this one, which registers them.
+        self._registered = nn.ParameterList([*self.weights, *self.biases])
+        # Each neuron's gain on the layer two back, or None for 1.
+        self.shortcuts: dict[int, Tensor | None] = dict.fromkeys(shortcut_layers(len(widths)))
 
     def forward(self, centred: Tensor) -> list[Tensor]:
-        weights = self._weights()
+        weights, biases = self._affines()
         if self.seen is not None:
             weights[0] = weights[0] * self.seen
+        if self.n_steps:
+            weights = [on_grid(weight) for weight in weights]
+        if self.is_projected:
+            centred = linear(centred, weights.pop(0), biases.pop(0))
+            if self.n_steps:
+                centred = centred.clamp(-PROJECTED_MEAN, TOP_LEVEL - PROJECTED_MEAN)
+                centred = centred + ((centred + 0.5).floor() - centred).detach()
         outputs = [centred]
-        for index, (weight, bias) in enumerate(zip(weights, self.biases, strict=True)):
-            current = linear(outputs[-1], on_grid(weight) if self.n_steps else weight, bias)
-            if index in self.shortcuts:
-                current = current.add_(outputs[-2], alpha=self.shortcuts[index])
+        for index, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
+            current = linear(outputs[-1], weight, bias)
+            if (gain := self.shortcuts.get(index)) is not None:
+                current = current.addcmul_(outputs[-2], gain.to(current.device))
+            elif index in self.shortcuts:
+                current = current.add_(outputs[-2])
             outputs.append(
                 count_spikes(current, self.n_steps) if self.n_steps else self.activation(current)
             )
         return outputs[1:]
 
-    def matrices_for_muon(self) -> list[Tensor]:
-        """Return the weights, but for a first layer so wide that Muon would be slow on it."""
-        return [weight for weight in self.weights if weight.shape[1] <= _MOST_MUON_INPUTS]
-
-    def layers(self, ceilings: Sequence[float]) -> tuple[Layer, ...]:
-        """Return the layers for a `Network`, with the conditioner folded in."""
-        affines = map(to_affine, self._weights(), self.biases)
-        gains = [self.shortcuts.get(index) for index in range(len(ceilings))]
-        return tuple(
-            Layer(affine, None if gain is None else np.full(affine.n_out, gain), ceiling)
-            for affine, gain, ceiling in zip(affines, gains, ceilings, strict=True)
-        )
+    @torch.no_grad()
+    def fold(self, centred: Tensor) -> tuple[Affine | None, tuple[Layer, ...]]:
+        """Return the projection and layers for a `Network`. `centred` rows set an ANN's ranges."""
+        weights, biases = self._affines()
+        if self.is_projected and not self.n_steps:
+            low, high = linear(centred, weights[0], biases[0]).aminmax(dim=0)
+            # New rows may reach a little further than these.
+            middle, gain = (low + high) / 2, 0.9 * TOP_LEVEL / (high - low).clamp_min(1)
+            biases[:2] = gain * (biases[0] - middle), biases[1] + weights[1] @ middle
+            weights[:2] = gain[:, None] * weights[0], weights[1] / gain
+        affines = list(map(to_affine, weights, biases))
+        projection, layers = affines.pop(0) if self.is_projected else None, []
+        for index, (affine, output) in enumerate(zip(affines, self(centred), strict=True)):
+            gains = self.shortcuts.get(index)
+            if gains is None and index in self.shortcuts:
+                gains = torch.ones(affine.n_out)
+            ceiling = 1.0 if self.n_steps else float(output.max()) or 1.0
+            layers.append(Layer(affine, None if gains is None else gains.numpy(), ceiling))
+        return projection, tuple(layers)
 
     @torch.no_grad()
-    def load(self, layers: Sequence[Layer], *, first: bool = True) -> None:
-        """Take over `layers`, and the first of them only if asked."""
-        for index, layer in list(enumerate(layers))[0 if first else 1 :]:
-            weight = torch.from_numpy(layer.affine.weight)
-            self.weights[index].copy_(weight if index else weight / self.conditioner)
-            self.biases[index].copy_(torch.from_numpy(layer.affine.bias))
+    def load(self, projection: Affine | None, layers: Sequence[Layer], first: bool = True) -> None:
+        """Take over a network's weights, and those that read its inputs only if asked."""
+        affines = [*([projection] if projection else []), *(layer.affine for layer in layers)]
+        for index, affine in list(enumerate(affines))[0 if first else 1 :]:
+            self.weights[index].copy_(torch.from_numpy(affine.weight))
+            self.biases[index].copy_(torch.from_numpy(affine.bias))
+        if first:
+            self.weights[0].div_(self.conditioner)
+            self.biases[0].div_(_PROJECTED_UNIT if self.is_projected else 1)
+        if self.is_projected:
+            self.weights[1].div_(self.pace / _PROJECTED_UNIT)
         self.shortcuts = {
-            index: float(layer.shortcut[0])
+            index: None if (layer.shortcut == 1).all() else torch.tensor(layer.shortcut)
             for index, layer in enumerate(layers)
             if layer.shortcut is not None
         }
 
-    def _weights(self) -> list[Tensor]:
-        first, *rest = self.weights
-        return [first * self.conditioner, *rest]
+    def _affines(self) -> tuple[list[Tensor], list[Tensor]]:
+        """Return the weights and biases in a `Network`'s units."""
+        weights: list[Tensor] = [self.weights[0] * self.conditioner, *self.weights[1:]]
+        biases: list[Tensor] = [*self.biases]
+        if self.is_projected:
+            weights[1] = weights[1] * (self.pace / _PROJECTED_UNIT)
+            biases[0] = biases[0] * _PROJECTED_UNIT
+        return weights, biases

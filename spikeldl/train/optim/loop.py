@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from spikeldl.errors import SettingError
-from spikeldl.train.optim.muon import Muon
+from spikeldl.train.optim.soap import Soap
 
 State = dict[str, Tensor]
 
@@ -76,8 +75,8 @@ def train(
     *,
     validate: Callable[[], float] | None = None,
     deadline: float | None = None,
-    progress: str | None = None,
-    orthogonal: Sequence[Tensor] = (),
+    advance: Callable[[float], None] | None = None,
+    preconditioned: Sequence[Tensor] = (),
 ) -> int:
     """Train `model` in place, leave it in eval mode, and return the epoch that was kept.
 
@@ -93,27 +92,27 @@ def train(
         The best state is kept. Without it, the last one is.
     deadline
         A `time.monotonic` value. The schedule is compressed so that it ends by then.
-    progress
-        The title of a progress bar, shown if standard error is a terminal.
-    orthogonal
-        Weight matrices to train with Muon instead of AdamW.
+    advance
+        Is told of each epoch's share of the training.
+    preconditioned
+        Weight matrices to train with SOAP instead of AdamW.
     """
-    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    device = parameters[0].device
-    parameters = [p for p in parameters if not any(p is matrix for matrix in orthogonal)]
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    device = trained[0].device
+    parameters = [p for p in trained if not any(p is matrix for matrix in preconditioned)]
     groups = [
         {"params": [p for p in parameters if p.ndim > 1], "weight_decay": plan.weight_decay},
         {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
     ]
     optimisers: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, fused=True)]
-    optimisers += [Muon(orthogonal, plan.learning_rate, plan.weight_decay)] if orthogonal else []
+    if preconditioned:
+        optimisers.append(Soap(preconditioned, plan.learning_rate, plan.weight_decay))
     n_batches = math.ceil(n_rows / (plan.batch_size or n_rows))
     clock = _progress(plan.epochs * n_batches, deadline)
     best: list[tuple[float, int, State]] = []
     epoch = n_updates = 0
     try:
-        hidden = None if progress else True
-        for epoch in tqdm(range(1, plan.epochs + 1), progress, leave=False, disable=hidden):
+        for epoch in range(1, plan.epochs + 1):
             model.train()
             order = torch.arange(n_rows) if n_batches == 1 else torch.randperm(n_rows)
             done = 1.0
@@ -126,7 +125,10 @@ def train(
                     for group in optimiser.param_groups:
                         group["lr"] = rate
                     optimiser.step()
-                    optimiser.zero_grad()
+                for parameter in trained:
+                    parameter.grad = None
+            if advance is not None:
+                advance(1 / plan.epochs)
             if validate is not None:
                 score = _score(model, validate)
                 if len(best) < plan.soup or score < best[-1][0]:

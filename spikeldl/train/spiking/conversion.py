@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,13 +10,15 @@ from spikingjelly.activation_based import ann2snn, functional
 from spikingjelly.activation_based.ann2snn.modules import VoltageHook
 from torch import Tensor, fx, nn
 
-from spikeldl.network import Affine, Layer, Network, encode
-from spikeldl.network.simulation import distribution
+from spikeldl.network import Affine, Layer, Network
+from spikeldl.network.simulation import distribution, trunk_inputs, trunk_outputs
 from spikeldl.train.recipe import MODES, VISIBLE_SHARE
 
 _CALIBRATION_ROWS = 2_048
 # torch.quantile refuses much more than this.
 _CALIBRATION_CELLS = 2**23
+# A neuron that seldom fires may yet reach this share of its layer's peak on new rows.
+_LEAST_PEAK = 0.2
 
 
 def convert(
@@ -32,28 +35,43 @@ def convert(
     """
     converted = converted_trunk(ann, X, mode)
     thresholds = [
-        float(converted.get_submodule(f"stages.{index}.spiking_0.scaler1").get_buffer("scale"))
+        converted.get_submodule(f"stages.{index}.spiking_0.scaler1").get_buffer("scale").numpy()
         for index in range(len(ann.layers))
     ]
-    units = [1 if views is None else 1 / VISIBLE_SHARE, *thresholds]
+    snn = _in_units(ann, [1 if views is None else 1 / VISIBLE_SHARE, *thresholds])
+    return replace(snn, n_steps=n_steps, views=views)
 
-    def rescaled(affine: Affine, unit: float, threshold: float = 1.0) -> Affine:
-        return Affine(affine.weight * (unit / threshold), affine.bias / threshold)
+
+def equalise(ann: Network, X: np.ndarray) -> Network:
+    """Return the same function, with all neurons of a layer reaching 1 on the rows `X`.
+
+    A layer has one threshold, so a neuron with small outputs would otherwise get few counts.
+    """
+    peaks = [outputs.max(axis=0) for outputs in trunk_outputs(ann, X)]
+    return _in_units(ann, [1, *(np.maximum(peak, _LEAST_PEAK * peak.max() or 1) for peak in peaks)])
+
+
+def _in_units(ann: Network, units: list[Any]) -> Network:
+    """Divide the trunk's input and each layer's output by a unit, or by one for each neuron."""
+
+    def rescaled(affine: Affine, unit_in: Any, unit_out: Any = 1.0) -> Affine:
+        weight = affine.weight * unit_in / np.reshape(unit_out, (-1, 1))
+        return Affine(weight, affine.bias / unit_out)
 
     layers = tuple(
         Layer(
-            rescaled(layer.affine, units[index], threshold),
-            None if layer.shortcut is None else layer.shortcut * (units[index - 1] / threshold),
+            rescaled(layer.affine, units[index], unit),
+            None if layer.shortcut is None else layer.shortcut * (units[index - 1] / unit),
         )
-        for index, (layer, threshold) in enumerate(zip(ann.layers, thresholds, strict=True))
+        for index, (layer, unit) in enumerate(zip(ann.layers, units[1:], strict=True))
     )
     matrix = ann.head.matrix and rescaled(ann.head.matrix, units[-1])
     head = replace(ann.head, readout=rescaled(ann.head.readout, units[-1]), matrix=matrix)
-    return replace(ann, layers=layers, head=head, n_steps=n_steps, views=views)
+    return replace(ann, layers=layers, head=head)
 
 
 def converted_trunk(ann: Network, X: np.ndarray, mode: str = "99.9%") -> fx.GraphModule:
-    """Return SpikingJelly's own conversion: centred levels in, one step of scaled spikes out."""
+    """Return SpikingJelly's own conversion, from the trunk's inputs to one step of spikes."""
     recipe = _Recipe([_calibration_batch(ann, X)], mode=MODES[mode])
     with torch.random.fork_rng(devices=[]):
         return ann2snn.Converter(recipe).convert(_PlainTrunk(ann))
@@ -68,7 +86,7 @@ def spikingjelly_predictor(
     @torch.no_grad()
     def predict(rows: np.ndarray) -> np.ndarray:
         functional.reset_net(trunk)
-        centred = torch.from_numpy(encode(ann.encoding, rows) - ann.encoding.mean)
+        centred = torch.from_numpy(trunk_inputs(ann, rows))
         rates = torch.stack([trunk(centred) for _ in range(n_steps)]).mean(0).numpy()
         return distribution(ann.head, rates @ projection.weight.T + projection.bias)
 
@@ -80,9 +98,9 @@ def _calibration_batch(ann: Network, X: np.ndarray) -> Tensor:
 
     SpikingJelly averages its statistic over batches with a momentum, so several would not do.
     """
-    centred = encode(ann.encoding, X) - ann.encoding.mean
+    centred = trunk_inputs(ann, X)
     lengths = np.square(centred).sum(axis=1, dtype=np.float64)
-    ties = (centred * np.arange(1, X.shape[1] + 1)).sum(axis=1)
+    ties = (centred * np.arange(1, centred.shape[1] + 1)).sum(axis=1)
     order = np.lexsort((ties, lengths))
     n_spared = len(X) - max(1, len(X) // 100)
     n_usual = np.count_nonzero(lengths <= 4 * np.quantile(lengths, 0.9, method="lower"))
@@ -108,17 +126,19 @@ class _Recipe(ann2snn.RateCodingRecipe):
 
 
 class _Stage(nn.Module):
+    gains: Tensor
+
     def __init__(self, layer: Layer) -> None:
         super().__init__()
         self.linear, self.relu = nn.Linear(layer.affine.n_in, layer.affine.n_out), nn.ReLU()
         self.linear.weight.data = torch.tensor(layer.affine.weight)
         self.linear.bias.data = torch.tensor(layer.affine.bias)
         self.has_shortcut = layer.shortcut is not None
-        assert layer.shortcut is None or (layer.shortcut == 1).all(), "an ANN's shortcuts are 1"
+        self.register_buffer("gains", torch.tensor(layer.shortcut) if self.has_shortcut else None)
 
     def forward(self, signal: Tensor, earlier: Tensor) -> Tensor:
         current = self.linear(signal)
-        return self.relu(current + earlier if self.has_shortcut else current)
+        return self.relu(current + earlier * self.gains if self.has_shortcut else current)
 
 
 class _PlainTrunk(nn.Module):

@@ -1,8 +1,6 @@
-"""The teacher: a blend of kernel machines, trees and nets that labels rows for the student."""
+"""The teacher: a blend of kernel machines, trees, a linear model and nets, for students to copy."""
 
-from spikeldl.train.teacher.blend import Teacher
-from spikeldl.train.teacher.groups import Groups
-from spikeldl.train.teacher.selection import TeacherSelection, select_teacher
+from spikeldl.train.teacher.selection import Teacher, foreign_teacher, select_teacher
 from spikeldl.train.teacher.synthetic_rows import synthetic_rows
 
-__all__ = ["Groups", "Teacher", "TeacherSelection", "select_teacher", "synthetic_rows"]
+__all__ = ["Teacher", "foreign_teacher", "select_teacher", "synthetic_rows"]

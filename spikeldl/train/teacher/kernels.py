@@ -5,18 +5,20 @@ recursive feature machines do.
 """
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from spikeldl.train.model.conditioning import MOST_WHITENED, fit_conditioner
+from spikeldl.train.teacher.examples import Examples
 
 # The kernel is exact on a sample of rows, so its cost stops growing: fewer while all measures
 # are being compared.
-_MOST_ROWS, _MOST_COMPARED_ROWS = 8_000, 5_000
+_MOST_ROWS, _MOST_COMPARED_ROWS = 8_000, 4_000
 _PENALTIES = (0.02, 0.4, 3.0)
 # How far apart two typical rows are, in the kernel's widths. "near" heeds only close neighbours.
 _WIDE, _NEAR = 0.5, 4.0
@@ -31,6 +33,8 @@ _LEARNT = {
     "turned": ("plain", True),
     "white-turned": ("white", True),
 }
+_TURNING = ("turned", "white", "white-turned")
+KERNELS = {f"kernel {name}": name for name in ("plain", "near", "white", *_LEARNT)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,35 +62,40 @@ class KernelMachine:
 
 
 def fit_kernels(
-    levels: np.ndarray, D: np.ndarray, wanted: Collection[str] | None = None
+    examples: Examples, wanted: Mapping[str, Tensor | None]
 ) -> dict[str, KernelMachine]:
-    """Return a machine for each measure of distance, or for those `wanted`, by name."""
-    rows = torch.randperm(len(D))[: _MOST_ROWS if wanted else _MOST_COMPARED_ROWS].numpy()
-    levels, targets = levels[rows], torch.from_numpy(D[rows])
-    n_features = levels.shape[1]
-    machines: dict[str, KernelMachine] = {}
+    """Return the machines that are `wanted`, by name.
 
-    def fitted(name: str) -> KernelMachine:
-        if name not in machines:
-            if name in _LEARNT:
-                parent, turn = _LEARNT[name]
-                metric = _learn_metric(fitted(parent), turn)
-            else:
-                metric = fit_conditioner(levels, _WHITENING if name == "white" else 0)
-            machines[name] = _fit(levels, targets, metric, _NEAR if name == "near" else _WIDE)
-        return machines[name]
+    Where `wanted` weighs a machine's variants, it learns from more rows, and only those variants.
+    """
+    examples = examples.sample(_MOST_ROWS)
+    few = examples[np.arange(min(len(examples), _MOST_COMPARED_ROWS))]
 
-    names = ["plain", "near", "weighted", "reweighted"]
-    names += ["turned", "white", "white-turned"] if n_features <= MOST_WHITENED else []
+    @cache
+    def metric_of(name: str) -> Tensor:
+        if name not in _LEARNT:
+            return fit_conditioner(few.features, _WHITENING if name == "white" else 0)
+        parent, turn = _LEARNT[name]
+        return _learn_metric(fitted(parent), turn)
+
+    @cache
+    def fitted(name: str, used: Tensor | None = None) -> KernelMachine:
+        apart = _NEAR if name == "near" else _WIDE
+        if used is None:
+            return _fit(few, metric_of(name), apart, [True] * len(_PENALTIES))
+        return _fit(examples, metric_of(name), apart, used.view(2, -1).any(0).tolist())
+
+    may_turn = examples.features.shape[1] <= MOST_WHITENED
     return {
-        f"kernel {name}": fitted(name)
-        for name in names
-        if wanted is None or f"kernel {name}" in wanted
+        key: fitted(name) if wanted[key] is None else fitted(name, wanted[key])
+        for key, name in KERNELS.items()
+        if key in wanted and (may_turn or name not in _TURNING)
     }
 
 
-def _fit(levels: np.ndarray, D: Tensor, metric: Tensor, apart: float) -> KernelMachine:
-    real = torch.from_numpy(levels).float()
+def _fit(examples: Examples, metric: Tensor, apart: float, is_used: list[bool]) -> KernelMachine:
+    real, D = torch.from_numpy(examples.features).float(), torch.from_numpy(examples.D)
+    row_weights = torch.from_numpy(examples.weights)
     # The median leaves a sparse column's zeros as they are.
     centre = real[:1_000].median(0).values
     rows = _measure(real - centre, metric)
@@ -96,14 +105,15 @@ def _fit(levels: np.ndarray, D: Tensor, metric: Tensor, apart: float) -> KernelM
     if rows.count_nonzero() < 0.05 * rows.numel():
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             landmarks = rows.to_sparse_csr()
-    kernel = _distances(landmarks, lengths, rows).fill_diagonal_(0).neg_().exp_()
+    kernel = _distances(landmarks, lengths, rows).neg_().exp_()
     targets = torch.stack([D.T, D.T.sqrt()])
-    offset = targets.mean(2, keepdim=True)
-    weights = []
-    for penalty in _PENALTIES:
-        factor = torch.linalg.cholesky(kernel.fill_diagonal_(1 + penalty).T)
-        weights.append(torch.cholesky_solve((targets - offset).flatten(0, 1).T, factor).T)
-    weight = torch.stack(weights).view(len(_PENALTIES), *targets.shape)
+    offset = (targets * row_weights).sum(2, keepdim=True) / row_weights.sum()
+    weight = targets.new_zeros(len(_PENALTIES), *targets.shape)
+    for index in np.flatnonzero(is_used):
+        kernel.diagonal().copy_(1 + _PENALTIES[index] / row_weights.clamp(1e-3, 5))
+        factor = torch.linalg.cholesky(kernel.T)
+        solved = torch.cholesky_solve((targets - offset).flatten(0, 1).T, factor)
+        weight[index] = solved.T.reshape(targets.shape)
     return KernelMachine(metric, centre, landmarks, lengths, weight, offset)
 
 

@@ -1,68 +1,112 @@
 """Choose a teacher on the labelled rows, and refit it on all of them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
+from spikeldl.network import Encoding
+from spikeldl.runtime.foreign import ForeignModel
+from spikeldl.schema import Schema
+from spikeldl.train.fit.rows import Rows, Split
 from spikeldl.train.fit.validation import mean_distribution
 from spikeldl.train.losses import fill_unobserved
 from spikeldl.train.model.conditioning import MOST_WHITENED
+from spikeldl.train.model.decoding import one_hot_pairs, to_features
 from spikeldl.train.optim.clock import is_late
-from spikeldl.train.teacher.blend import Teacher
-from spikeldl.train.teacher.groups import describe, find_groups
-from spikeldl.train.teacher.members import Member, fit_net
+from spikeldl.train.teacher.blend import Blend
+from spikeldl.train.teacher.examples import Examples, Member
+from spikeldl.train.teacher.neighbourhoods import Neighbourhoods, describe, find_neighbourhoods
+from spikeldl.train.teacher.net import fit_net
 from spikeldl.train.teacher.trial import Trial, fit_members
 
 _MOST_NETS = 4
-_FEWEST_GROUPED_ROWS = 100
+_FEWEST_NEIGHBOURHOOD_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class TeacherSelection:
-    teacher: Teacher  # Has not seen the first fold.
-    nets: list[Member]
-    levels: np.ndarray  # Of all rows.
-    labelled: np.ndarray  # Row numbers.
-    D: np.ndarray  # Their labels, with unobserved cells estimated.
+class Teacher:
+    predict: Callable[[np.ndarray], np.ndarray]  # From (n, I) levels to (n, L) distributions.
+    shares: dict[str, float]  # Of its members.
+    neighbourhoods: Neighbourhoods | None = None
+    # Gives the same teacher, learnt from all rows by a deadline. None if it learns nothing here.
+    refit: Callable[[float | None], "Teacher"] | None = field(default=None, repr=False)
 
-    def refit(self, deadline: float | None = None) -> Teacher:
-        """Return the same blend, learnt from all rows."""
-        groups = self.teacher.groups and find_groups(self.levels)
-        features = describe(self.levels[self.labelled], groups)
-        members = fit_members(features, self.D, self.teacher.weights, deadline)
-        weights = self.teacher.weights
-        if "net" in members:
-            # Nets differ by luck, so their mean is better than the single ones that were weighed.
-            fresh = [members["net"]]
-            while len(fresh) < min(_MOST_NETS, 8 * float(weights["net"])) and not is_late(deadline):
-                fresh.append(fit_net(features, self.D, deadline))
-            shares = torch.tensor([2.0] * len(fresh) + [1.0] * len(self.nets))
-            nets = [*fresh, *self.nets]
-            members["net"] = lambda rows: torch.cat([net(rows) for net in nets])
-            total = 1 + (len(fresh) - 1) * float(weights["net"])
-            weights = weights | {"net": len(fresh) * weights["net"] * shares / shares.sum()}
-            weights = {name: weight / total for name, weight in weights.items()}
-        return replace(self.teacher, members=members, weights=weights, groups=groups)
+
+def foreign_teacher(model: ForeignModel, encoding: Encoding, schema: Schema) -> Teacher:
+    """Return a user's own model as the teacher."""
+    return Teacher(
+        lambda levels: model(to_features(encoding, schema, levels)), {model.path.name: 1}
+    )
 
 
 def select_teacher(
-    levels: np.ndarray, D: np.ndarray, folds: list[np.ndarray], deadline: float | None = None
-) -> TeacherSelection:
-    """Cross-validate the members and blend them. `folds` number the labelled rows alone."""
-    labelled = np.flatnonzero(~np.isnan(D).all(axis=1))
-    observed = torch.from_numpy(D[labelled])
+    rows: Rows,
+    split: Split,
+    deadline: float | None = None,
+    advance: Callable[[float], None] = lambda share: None,
+    *,
+    is_quick: bool = False,
+) -> Teacher:
+    """Cross-validate the members and blend them. The result has not seen the first fold."""
+    steps, following = one_hot_pairs(rows.encoding, rows.schema)
+
+    def one_hot(levels: np.ndarray) -> np.ndarray:
+        """Undo the order that steps put on a category's names, which distances would heed."""
+        if len(steps):
+            levels = levels.copy()
+            levels[:, steps] -= levels[:, following]
+        return levels
+
+    def as_teacher(blend: Blend) -> Teacher:
+        shares = {name: round(float(weight.sum()), 3) for name, weight in blend.weights.items()}
+        return Teacher(lambda levels: blend.predict(one_hot(levels)), shares, blend.neighbourhoods)
+
+    features, labelled = one_hot(rows.levels), split.labelled
+    observed, weights = torch.from_numpy(rows.D[labelled]), rows.weights[labelled]
     # Sharpening divides by the mean, which a label that never occurs would make explode.
-    mean = torch.from_numpy(mean_distribution(D)).float().clamp_min(1e-6)
+    mean = torch.from_numpy(mean_distribution(observed.numpy(), weights)).float().clamp_min(1e-6)
     filled = fill_unobserved(mean.expand_as(observed), observed)
-    trial = Trial(levels[labelled], observed, filled.numpy(), mean, folds, deadline)
-    groups = None
-    if len(levels) >= _FEWEST_GROUPED_ROWS and 2 * levels.shape[1] <= MOST_WHITENED:
-        found = find_groups(np.delete(levels, labelled[folds[0]], axis=0))
-        groups = found if trial.groups_may_help(found) else None
-    standing = trial.best_blend(groups)
-    teacher = standing.teacher
+    examples = Examples(features[labelled], filled.numpy(), weights)
+    trial = Trial(examples, observed, mean, split.folds, deadline, advance, is_quick)
+    neighbourhoods = None
+    # A new subject or day has no known neighbourhood.
+    is_suited = split.by is None and 2 * features.shape[1] <= MOST_WHITENED
+    if is_suited and len(features) >= _FEWEST_NEIGHBOURHOOD_ROWS:
+        found = find_neighbourhoods(features[split.kept])
+        neighbourhoods = found if trial.neighbourhoods_may_help(found) else None
+    standing = trial.best_blend(neighbourhoods)
     if len(gaps := observed.isnan().any(1).nonzero()[:, 0]):
-        guesses = torch.from_numpy(teacher.predict(trial.levels[gaps.numpy()]))
-        filled[gaps] = fill_unobserved(guesses, observed[gaps])
-    return TeacherSelection(teacher, standing.nets, levels, labelled, filled.numpy())
+        guesses = torch.from_numpy(standing.blend.predict(examples.features[gaps.numpy()]))
+        filled = filled.index_copy(0, gaps, fill_unobserved(guesses, observed[gaps]))
+        examples = replace(examples, D=filled.numpy())
+
+    def refit(deadline: float | None) -> Teacher:
+        return as_teacher(refit_blend(standing.blend, standing.nets, examples, features, deadline))
+
+    return replace(as_teacher(standing.blend), refit=refit)
+
+
+def refit_blend(
+    blend: Blend,
+    nets: list[Member],
+    examples: Examples,
+    features: np.ndarray,
+    deadline: float | None,
+) -> Blend:
+    """Return `blend` learnt from `examples`. `features` are those of unlabelled rows too."""
+    neighbourhoods = blend.neighbourhoods and find_neighbourhoods(features)
+    examples = replace(examples, features=describe(examples.features, neighbourhoods))
+    members, weights = fit_members(examples, blend.weights, deadline), blend.weights
+    if "net" in members:
+        # Nets differ by luck, so their mean is better than the single ones that were weighed.
+        fresh = [members["net"]]
+        while len(fresh) < min(_MOST_NETS, 8 * float(weights["net"])) and not is_late(deadline):
+            fresh.append(fit_net(examples, deadline))
+        shares = torch.tensor([2.0] * len(fresh) + [1.0] * len(nets))
+        members["net"] = lambda rows: torch.cat([net(rows) for net in [*fresh, *nets]])
+        total = 1 + (len(fresh) - 1) * float(weights["net"])
+        weights = weights | {"net": len(fresh) * weights["net"] * shares / shares.sum()}
+        weights = {name: weight / total for name, weight in weights.items()}
+    return replace(blend, members=members, weights=weights, neighbourhoods=neighbourhoods)

@@ -1,7 +1,7 @@
-"""Find the groups that rows come in, such as one person's photographs, without using labels.
+"""Find the neighbourhoods that rows lie in, such as one person's photographs, without labels.
 
-A row is often easier to read beside its group: what differs from the person's usual face is the
-expression. Every row sharpens the picture of its group, so this is where unlabelled rows help.
+A row is often easier to read beside its neighbours: what differs from the person's usual face is
+the expression. Every row sharpens that picture, so this is where unlabelled rows help.
 """
 
 from dataclasses import dataclass
@@ -15,56 +15,56 @@ from spikeldl.train.model.conditioning import fit_conditioner
 
 _MOST_ROWS = 8_000
 _N_LINKS, _N_HOPS, _N_ROUNDS = 10, 4, 3
-# A link that only one of its ends asks for often leads out of the group.
+# A link that only one of its ends asks for often leads out of the neighbourhood.
 _ONE_WAY = 0.05
 _N_NEAREST = 6
 _WHITENING, _SHRINKAGE = 0.25, 0.3
-# Groups are found imperfectly, so only this share of a centre is taken from its rows.
+# Neighbourhoods are found imperfectly, so only this share of a centre is taken from its rows.
 _TRUST = 0.7
 _CHUNK_CELLS = 2**21
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
-    """Known rows, each with the centre of its group. Groups may shade into one another."""
+class Neighbourhoods:
+    """Known rows, each with the centre of its neighbourhood. These may shade into one another."""
 
-    metric: Tensor  # (P, P): rows of one group lie close under it
+    metric: Tensor  # (P, P): rows of one neighbourhood lie close under it
     mean: Tensor  # (P,)
     landmarks: Tensor  # (n, P), measured
     centres: Tensor  # (n, P) levels
 
     def centres_of(self, rows: Tensor) -> Tensor:
-        """Return the centres of the groups that (n, P) levels fall in."""
+        """Return the centres of the neighbourhoods that (n, P) levels fall in."""
         nearest = _nearest((rows - self.mean) @ self.metric.T, self.landmarks, _N_NEAREST)
         return embedding_bag(nearest, self.centres, mode="mean")
 
 
-def describe(levels: np.ndarray, groups: Groups | None) -> np.ndarray:
-    """Return (n, 2P) features: how each row departs from its group, and that group's centre.
+def describe(levels: np.ndarray, neighbourhoods: Neighbourhoods | None) -> np.ndarray:
+    """Return (n, 2P) features: how each row departs from its neighbourhood, and the centre.
 
-    With no groups, the features are the levels.
+    With no neighbourhoods, the features are the levels.
     """
-    if groups is None:
+    if neighbourhoods is None:
         return levels
     rows = torch.from_numpy(levels).float()
-    centres = groups.centres_of(rows)
+    centres = neighbourhoods.centres_of(rows)
     return torch.cat([rows.sub(centres, alpha=_TRUST), centres], 1).numpy()
 
 
-def find_groups(levels: np.ndarray) -> Groups:
+def find_neighbourhoods(levels: np.ndarray) -> Neighbourhoods:
     """Alternate between averaging each row's neighbourhood and learning what sets those apart."""
     levels = levels[:: 1 + (len(levels) - 1) // _MOST_ROWS]
     real = torch.from_numpy(levels).float()
     mean, scale = real.mean(0), fit_conditioner(levels)
     centred, metric = real - mean, fit_conditioner(levels, _WHITENING)
     for _ in range(_N_ROUNDS):
-        centres = _average_neighbourhoods(centred, centred @ metric.T)
+        centres = _average_nearby(centred, centred @ metric.T)
         metric = _separate((centred - centres) * scale, centres * scale) * scale
     landmarks = centred @ metric.T
-    return Groups(metric, mean, landmarks, _average_neighbourhoods(real, landmarks))
+    return Neighbourhoods(metric, mean, landmarks, _average_nearby(real, landmarks))
 
 
-def _average_neighbourhoods(values: Tensor, places: Tensor) -> Tensor:
+def _average_nearby(values: Tensor, places: Tensor) -> Tensor:
     """Return the mean of `values` where a short random walk between near `places` ends."""
     nearest = _nearest(places, places, _N_LINKS + 1)[:, 1:]
     is_mutual = (nearest[nearest] == torch.arange(len(places))[:, None, None]).any(2)
