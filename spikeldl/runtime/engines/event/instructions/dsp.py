@@ -71,7 +71,7 @@ class ArmDsp(Instructions):
         for first in code.range(_INPUTS_AT_ONCE, n_in, _INPUTS_AT_ONCE):
             end = code.word(first + _INPUTS_AT_ONCE).at_most(n_in)
             code.run(run, weights + first * width, signal + first, signal + end, more)
-            _add(sums, more, width)
+            code.run(code.module.shared(_write_addition, width), sums, more)
         return [_registers(sums, width)]
 
     def skipping_layout(self, tile: np.ndarray) -> np.ndarray:
@@ -86,7 +86,7 @@ class ArmDsp(Instructions):
         with code.loop(lambda: code.word(rest.value.load(I8)) < END):
             done = rest.value.cast("ptrtoint", I32) - events.counts.cast("ptrtoint", I32)
             rest.value = code.run(run, weights, rest.value, events.indices(done), more)
-            _add(sums, more, width)
+            code.run(code.module.shared(_write_addition, width), sums, more)
         return _registers(sums, width)
 
 
@@ -153,9 +153,14 @@ def _write_skipping_run(module: Module, width: int, n_in: int) -> Function:
     return code
 
 
-def _add(sums: Value, more: Value, width: int) -> None:
+def _write_addition(module: Module, width: int) -> Function:
+    """Write `add(sums, more)`."""
+    code = module.function("void", POINTER, POINTER)
+    sums, more = code.parameters
     for at in range(0, 4 * width, 4):
         (sums + at).store((sums + at).load(I32) + (more + at).load(I32))
+    code.finish()
+    return code
 
 
 def _registers(sums: Value, width: int) -> list[Value]:
