@@ -56,6 +56,7 @@ class Run(Struct, frozen=True):
     rival: Literal["ties", "closest", "unsearched"] = "unsearched"
     candidates: list[Candidate] = []
     against: str | None = None  # The name of the user's own model.
+    data: str | None = None  # The name of the training data.
 
 
 class Model(Struct, frozen=True):

@@ -11,6 +11,7 @@ from spikeldl.benchmarks.summary import Quantity, Summary
 ACCURACY_MARGIN = 0.05
 # A process's memory moves by a few pages from one start to the next.
 _MEMORY_MARGIN = 0.1
+_WIDEST_TIE = 0.25
 
 Outcome = Literal["win", "loss", "tie", "unknown"]
 Finding = Literal["equal", "better", "no worse", "worse", "undecided", "unmeasured"]
@@ -20,7 +21,11 @@ _OUTCOMES: dict[str, Outcome] = {"below": "win", "above": "loss", "level": "tie"
 
 
 def outcome(ratio: Interval | None) -> Outcome:
-    return _OUTCOMES[ratio.side] if ratio else "unknown"
+    """A tie needs a narrow interval: a wide one holds large gains and losses as well as none."""
+    if ratio is None:
+        return "unknown"
+    is_narrow = ratio.low > 1 / (1 + _WIDEST_TIE) and ratio.high < 1 + _WIDEST_TIE
+    return _OUTCOMES[ratio.side] if ratio.side != "level" or is_narrow else "unknown"
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,7 @@ class Verdict:
     @property
     def costs(self) -> list[Comparison]:
         """What decides: energy where it could be compared, and otherwise time."""
-        return self.energy if any(each.ratio for each in self.energy) else self.time
+        return self.energy if _is_telling(self.energy) else self.time
 
     @property
     def spikes(self) -> Literal["gain", "mixed", "shape", "nothing", "lose", "unknown"]:
@@ -90,7 +95,11 @@ class Verdict:
         if len(self.same_shape) == sum(each.outcome == "win" for each in self.costs):
             return "shape"
         outcomes |= {each.outcome for each in (*self.sparse, *self.same_shape)}
-        return "gain" if outcomes == {"win"} and self.accuracy.finding != "worse" else "mixed"
+        return (
+            "gain"
+            if outcomes <= {"win", "unknown"} and self.accuracy.finding != "worse"
+            else "mixed"
+        )
 
     @property
     def deploy(self) -> dict[int, Literal["snn", "mlp", "either"]]:
@@ -107,7 +116,7 @@ class Verdict:
                 (each.outcome, self.accuracy.finding), "snn" if each.outcome == "win" else "mlp"
             )
             for each in self.costs
-            if each.ratio
+            if each.outcome != "unknown"
         }
 
 
@@ -125,7 +134,7 @@ def judge(summary: Summary) -> Verdict:
         return compare(summary, "snn-text", "rival-text", 1, quantity)
 
     time, energy = by_batch("latency_s"), by_batch("total_j") if metered else []
-    decides: Quantity = "total_j" if any(each.ratio for each in energy) else "latency_s"
+    decides: Quantity = "total_j" if _is_telling(energy) else "latency_s"
     sparse = [
         compare(summary, "snn", "rival-sparse", batch, decides)
         for batch in measurement.batches
@@ -135,8 +144,8 @@ def judge(summary: Summary) -> Verdict:
         own
         for each in (energy if decides == "total_j" else time)
         if each.outcome == "win"
-        and (own := compare(summary, "snn", "mlp-event", each.batch, decides)).ratio
-        and own.outcome != "win"
+        and (own := compare(summary, "snn", "mlp-event", each.batch, decides)).outcome
+        in ("tie", "loss")
     ]
     rivals = summary.rivals
     most_accurate = min(rivals, key=lambda name: sum(measurement.models[name].kl_by_group))
@@ -184,6 +193,10 @@ def backbone_share(summary: Summary, quantity: Quantity = "row_s") -> float | No
     if backbone is None or head is None or backbone.value <= 0:
         return None
     return backbone.value / (backbone.value + max(head.value, 0))
+
+
+def _is_telling(comparisons: list[Comparison]) -> bool:
+    return any(each.outcome != "unknown" for each in comparisons)
 
 
 def _footing(summary: Summary, time: list[Comparison]) -> Footing:

@@ -100,6 +100,17 @@ def test_equal_models_show_no_significant_difference(report):
     assert "less energy" not in report(found).text.partition("What the paper claims")[0]
 
 
+def test_noise_is_no_tie(report):
+    found = measurement(metered=False, rounds=2)
+    windows = [
+        replace(w, median_s=50 * w.round * w.median_s) if w.contender == "snn" else w
+        for w in found.windows
+    ]
+    said = headline(noisy := replace(found, windows=windows))
+    assert said.startswith("There is no verdict") and "Deploy" not in said
+    assert re.search("more --rounds.*too noisy to tell", report(noisy).text)
+
+
 def test_each_batch_size_may_have_its_own_file():
     found = measurement(batches=(1, 32), metered=False)
     windows = [

@@ -164,17 +164,23 @@ def _describe(
 def _describe_run(trained: Trained, against: str | None) -> Run:
     snn, summary = trained.snn, trained.summary
     shape = snn.n_features, snn.n_labels, len(trained.X)
-    run = Run(trained.name, *shape, snn.schema.backbone, trained.synthetic, against=against)
     try:
         tried = [
             {"projection": None, **each, "family": _FAMILIES.get(each["stage"], "snn")}
             for each in summary.get("tried", [])
         ]
-        run = msgspec.structs.replace(run, candidates=msgspec.convert(tried, list[Candidate]))
-        if rival := summary.get("rival"):
-            run = msgspec.structs.replace(run, rival="ties" if rival["ties"] else "closest")
+        rival = summary.get("rival")
+        return Run(
+            trained.name,
+            *shape,
+            snn.schema.backbone,
+            trained.synthetic,
+            ("ties" if rival["ties"] else "closest") if rival else "unsearched",
+            msgspec.convert(tried, list[Candidate]),
+            against,
+            msgspec.convert(summary.get("data"), str | None),
+        )
     except (msgspec.ValidationError, KeyError, TypeError) as error:
         raise FormatError(
             f"The {files.SUMMARY} of {trained.name} is damaged ({error}). Train the run again."
         ) from error
-    return run

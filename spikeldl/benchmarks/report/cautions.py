@@ -7,7 +7,7 @@ from spikeldl.benchmarks.measure.protocol import ENERGY_ROUNDS, ENERGY_WINDOW_S,
 from spikeldl.benchmarks.report.wording import clause, digits, percent
 from spikeldl.benchmarks.results import Measurement, Window
 from spikeldl.benchmarks.summary import Quantity, Summary
-from spikeldl.benchmarks.verdict import Comparison, compare
+from spikeldl.benchmarks.verdict import Comparison, compare, judge
 
 _LEAST_CPU_SHARE = 0.9
 
@@ -34,11 +34,13 @@ def cautions(summary: Summary) -> list[str]:
         for noun, each in controls(summary)
         if each.outcome in ("win", "loss")
     ]
+    if any(each.ratio and each.outcome == "unknown" for each in judge(summary).costs):
+        found.append("The rounds differ too much for a comparison. Repeat it with more --rounds.")
     run = measurement.run
     if run.synthetic:
         found.append(
             "The models are stand-ins, trained briefly on synthetic rows of the Gene data set's "
-            "shape. Real data would make other neurons fire, and accuracy means nothing here."
+            "shape. Real data would make other neurons fire."
         )
     if measurement.protocol == "paper" and (run.n_features, run.n_labels) != GENE_SHAPE:
         found.append(

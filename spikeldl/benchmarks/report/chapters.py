@@ -49,6 +49,7 @@ def _chapter(title: str, summary: Summary, rates: Sequence[float]) -> Chapter:
     measurement = summary.measurement
     run = measurement.run
     facts = [
+        run.data,
         measurement.host,
         measurement.environment.get("Processor"),
         f"{run.n_features:,} features, {run.n_labels:,} labels",

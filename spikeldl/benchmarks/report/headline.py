@@ -134,7 +134,10 @@ def own_model_sentences(summary: Summary) -> Iterator[str]:
 
 def accuracy_sentence(accuracy: Accuracy, n_rows: int) -> str:
     if accuracy.finding == "unmeasured":
-        return "Accuracy was not measured."
+        return (
+            "Both are stand-ins, trained on made-up rows, so the rival's size and their accuracy "
+            "say nothing about real data."
+        )
     margin, ratio = f"{ACCURACY_MARGIN:.0%}", accuracy.ratio
     span = f" (error {signed_range(ratio)})" if ratio else ""
     return {

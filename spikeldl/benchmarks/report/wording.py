@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from spikeldl.benchmarks.measure.intervals import Interval
 from spikeldl.benchmarks.report.blocks import Cell, Tone
 from spikeldl.benchmarks.results import Contender, Name
-from spikeldl.benchmarks.verdict import ACCURACY_MARGIN, Accuracy, Comparison
+from spikeldl.benchmarks.verdict import ACCURACY_MARGIN, Accuracy, Comparison, outcome
 
 LABELS: dict[Name, str] = {
     "snn": "SNN",
@@ -92,6 +92,8 @@ def change(ratio: Interval | None, noun: str) -> Cell:
     if ratio is None:
         return NOT_COMPARED
     detail = signed_range(ratio)
+    if outcome(ratio) == "unknown":
+        return Cell("too noisy to tell", detail, "quiet")
     if ratio.side == "level":
         return Cell(NO_DIFFERENCE, detail, "tie")
     if ratio.value >= 3:
@@ -103,7 +105,7 @@ def change(ratio: Interval | None, noun: str) -> Cell:
 
 
 def signed_range(ratio: Interval) -> str:
-    return f"{_signed(ratio.low)} to {_signed(ratio.high)}" if ratio.is_bounded else "too noisy"
+    return f"{_signed(ratio.low)} to {_signed(ratio.high)}" if ratio.is_bounded else "no bounds"
 
 
 def error_cell(accuracy: Accuracy) -> Cell:
