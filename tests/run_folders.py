@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import onnx
 from networks import random_network, random_rows
 
 from spikeldl.formats import write_json
@@ -35,3 +36,16 @@ def write_run(folder, n_rows=60, schema=None, searched=True, **shape):
         summary = {"rival": {"ties": True, "reason": "made up"}, "tried": tried}
         write_json(folder / "summary.json", "summary", summary)
     return folder
+
+
+def write_own_model(path):
+    """Write a model that gives every label the same share."""
+    text = """
+        <ir_version: 9, opset_import: ["" : 17]>
+        own (float[n, 12] rows) => (float[n, 5] shares) {
+            shape = Constant<value_ints = [12, 5]>()
+            zeros = ConstantOfShape(shape)
+            scores = MatMul(rows, zeros)
+            shares = Softmax(scores)
+        }"""
+    onnx.save(onnx.parser.parse_model(text), path)

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from networks import random_network, random_rows
-from run_folders import write_run
+from run_folders import write_own_model, write_run
 
 from spikeldl import metrics
 from spikeldl.benchmarks.bench import bench
@@ -40,19 +40,6 @@ needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in me
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     return write_run(tmp_path_factory.mktemp("a run's folder"))
-
-
-def write_own_model(path):
-    """Write a model that gives every label the same share."""
-    text = """
-        <ir_version: 9, opset_import: ["" : 17]>
-        own (float[n, 12] rows) => (float[n, 5] shares) {
-            shape = Constant<value_ints = [12, 5]>()
-            zeros = ConstantOfShape(shape)
-            scores = MatMul(rows, zeros)
-            shares = Softmax(scores)
-        }"""
-    onnx.save(onnx.parser.parse_model(text), path)
 
 
 @pytest.fixture
@@ -169,7 +156,7 @@ def test_a_live_meter_s_readings_fall_in_the_right_windows(run, out, device, mon
     date.chmod(0o755)
     near = device(meter="command", meter_options={"run": STAND_IN_METER}, meter_host="local")
     far = near.transport.through(["env", f"PATH={out.parent}:{os.environ['PATH']}"])
-    protocol = Protocol(batches=[1], rounds=2, window_s=0.3)
+    protocol = Protocol(batches=[1], rounds=2, window_s=0.4)
     (found,) = bench(run, out, [replace(near, meter_transport=far)], protocol)
     clean = [each for each in Summary(found).readings if not each.left_out]
     dynamic_j = sum((each.power_w - each.idle_w) * each.window.duration_s for each in clean)

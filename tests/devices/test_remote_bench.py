@@ -4,7 +4,7 @@ import signal
 
 import numpy as np
 import pytest
-from run_folders import write_run
+from run_folders import write_own_model, write_run
 from ssh_server import Relay, processes_with, running_until, wait_until
 
 from spikeldl.benchmarks.results import read_result
@@ -39,11 +39,14 @@ def assert_nothing_is_left(tmp_path, device_directory):
     assert not list(device_directory.glob("scratch-*"))
 
 
-def test_a_device_is_measured_and_reported(bench, tmp_path, device_directory):
-    assert main([*bench, "--seconds", "0.1"]) == 0
+def test_a_device_is_measured_and_reported(bench, write_profile, tmp_path, device_directory):
+    write_profile(engine="auto", event_engine=True)
+    write_own_model(own := tmp_path / "mine.onnx")
+    assert main([*bench, "--seconds", "0.1", "--against", str(own)]) == 0
     (measurement,) = read_result(tmp_path / "result.json")
     assert measurement.host == "pi"
-    assert {"snn", "rival", "mlp", "mlp-int8"} <= {each.contender for each in measurement.windows}
+    assert {"rival", "mlp", "against", "snn-python"} <= measurement.contenders.keys()
+    assert measurement.contenders["snn"].compiled_bytes
     assert np.mean(measurement.power.power_w) == pytest.approx(2.5, abs=0.01)
     assert measurement.power.edges_s[-1] > measurement.windows[-1].end_s
     assert_nothing_is_left(tmp_path, device_directory)
