@@ -41,6 +41,7 @@ class _IDREstimator(BaseEstimator):
     augment: str | None = None
     output: str | None = None
     key_width: int | None = None
+    lookup: bool = True
     batch_size: int | None = None
     learning_rate: float | None = None
     weight_decay: float | None = None

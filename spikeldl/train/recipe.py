@@ -59,6 +59,7 @@ class Recipe:
     equalise: bool  # Whether a layer's neurons are scaled to one range before the conversion.
     refit: bool  # Whether the validation rows are used in a last training.
     early_stopping: bool = True
+    lookup: bool = True  # Else a plain linear layer gives the matrix.
     is_teacher_quick: bool = False  # No net, and as few folds as will do.
     n_subtasks: int = 0
     loss: str = "kl"
@@ -128,6 +129,7 @@ _CHOICES = {
     "distil": (True, False),
     "balance": (True, False),
     "views": (True, False),
+    "lookup": (True, False),
 }
 
 

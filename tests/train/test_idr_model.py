@@ -50,6 +50,12 @@ def test_folded_network_equals_the_literal_model_with_grid_sample(output, key_wi
     np.testing.assert_allclose(matrix.reshape(64, 4, 8), literal.matrix, atol=1e-4)
 
 
+def test_without_the_lookup_a_linear_layer_alone_gives_the_matrix():
+    _, model = new_model(lookup=False)
+    assert [tuple(each.shape) for each in model.head.lookup.parameters()] == [(4, 8, 16), (32,)]
+    assert model.head.key_width and model(LEVELS).matrix.shape == (64, 4, 8)
+
+
 def test_looking_up_cells_gives_the_gradients_of_grid_sample():
     _, model = new_model()
     gradients = []

@@ -70,6 +70,8 @@ class Trainer:
             side = min(_MAP_SIDE, max(4, int((_MOST_MAP_WEIGHTS / (n_labels * width)) ** 0.5)))
             points = Coordinates(n_labels, recipe.n_points, label_graph(self._labels, shape.graph))
             head = AttentionHead(Lookup(width, points, side), shape.key_width, recipe.output)
+            if not recipe.lookup:
+                head.freeze()
         else:
             mean = torch.from_numpy(mean_distribution(self._labels)).float()
             head = LinearHead.new(width, mean, recipe.output)
