@@ -197,6 +197,16 @@ def test_aa_knn_refuses_a_search_that_would_take_too_long():
         methods.AAkNN().fit(features, labels).predict(features)
 
 
+def test_score_matches_a_data_frames_labels_by_name():
+    labels = pd.DataFrame(D).add_prefix("emotion ")
+    method = quick("ridge").fit(X, labels)
+    assert (
+        method.score(X, labels.iloc[:, ::-1]) == method.score(X, D) != method.score(X, D[:, ::-1])
+    )
+    with pytest.raises(DataError, match="emotion 0"):
+        method.score(X, labels.rename(columns={"emotion 0": "joy"}))
+
+
 def test_a_data_frames_columns_are_matched_by_name():
     frame = pd.DataFrame(X, columns=list("abcde"))
     method = quick("ridge").fit(frame, D)

@@ -12,10 +12,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from spikeldl import metrics
-from spikeldl.data import check_distributions, check_features
+from spikeldl.data import check_distributions, check_features, model_labels
 from spikeldl.data.checks import check_rows, frame_columns
 from spikeldl.errors import DataError, SettingError
 from spikeldl.limits import MAX_WIDTH
+from spikeldl.schema import Schema
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class Method(BaseEstimator):
     def fit(self, X: ArrayLike, D: ArrayLike) -> Self:
         """Learn from features (n, P) and distributions (n, L). All-NaN rows of `D` are left out."""
         check_settings(self)
-        names = frame_columns(X)
+        names, label_names = frame_columns(X), frame_columns(D)
         X, D = check_features(X, training=True), check_distributions(D, allow_missing=True)
         unobserved = np.isnan(D)
         labelled = ~unobserved.all(axis=1)
@@ -52,6 +53,7 @@ class Method(BaseEstimator):
             logger.info("%s leaves out %d unlabelled rows.", type(self).__name__, (~labelled).sum())
             X, D = X[labelled], D[labelled]
         self.n_features_in_, self.feature_names_ = X.shape[1], names
+        self.schema_ = Schema(tuple(label_names)) if label_names else Schema.unnamed(D.shape[1])
         self._fit(X, D)
         return self
 
@@ -64,7 +66,8 @@ class Method(BaseEstimator):
 
     def score(self, X: ArrayLike, D: ArrayLike) -> float:
         """Return minus the mean KL, so that model selection, which maximises, lowers KL."""
-        return -metrics.kl(D, self.predict(X))
+        Q = self.predict(X)
+        return -metrics.kl(model_labels(D, self.schema_), Q)
 
     def _fit(self, X: np.ndarray, D: np.ndarray) -> None:
         raise NotImplementedError
