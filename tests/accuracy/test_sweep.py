@@ -35,9 +35,9 @@ def kl_folds(*methods, data=TOY, splits=THREE, n_jobs=1, **options):
 
 @pytest.fixture
 def fitted(monkeypatch):
-    """The folds that were really run."""
-    folds, score_fold = [], sweep.score_fold
-    monkeypatch.setattr(sweep, "score_fold", lambda fold: folds.append(fold) or score_fold(fold))
+    """A fold for each fit that was really run."""
+    folds, score = [], sweep.score_folds
+    monkeypatch.setattr(sweep, "score_folds", lambda group: folds.append(group[0]) or score(group))
     return folds
 
 
@@ -49,7 +49,7 @@ def test_folds_are_scikit_learns_with_the_next_seed_for_each_repeat():
     assert kl_folds("aa-knn", splits=Splits(5, 2, 2, 7))[0] == pytest.approx(np.ravel(expected))
 
 
-def test_the_snn_is_scored_through_its_file_under_the_chosen_schedule():
+def test_the_snn_is_scored_through_its_file_under_the_chosen_schedule(fitted):
     settings, first = "width=16,depth=2,epochs=3,n_steps=4,n_subtasks=0,graph=none", Splits(3, 1)
     count, stepwise, ann = kl_folds(
         f"snn:{settings}", f"snn:{settings},schedule=stepwise", f"ann:{settings}", splits=first
@@ -60,6 +60,27 @@ def test_the_snn_is_scored_through_its_file_under_the_chosen_schedule():
     # The file stores the head's weights more coarsely than the estimator holds them.
     assert count[0] == pytest.approx(-model.score(TOY.X[test], TOY.D[test]), rel=1e-3)
     assert len({count[0], stepwise[0], ann[0]}) == 3
+    assert len(fitted) == 1
+
+
+def test_the_papers_ann_is_the_same_without_spikes_and_serves_every_conversion(fitted, monkeypatch):
+    paper, first = "preset=paper,width=16,depth=2,epochs=20,graph=none", Splits(3, 1)
+    beside_snn = kl_folds(f"ann:{paper}", f"snn:{paper}", splits=first)[0]
+    monkeypatch.delattr("spikeldl.train.fit.pipeline.choose_snn")
+    changes = ("n_steps=127,mode=max", "n_steps=2,mode=max", "n_steps=127,mode=1/5")
+    ann, *converted = kl_folds(
+        f"ann:{paper}", *(f"converted:{paper},{change}" for change in changes), splits=first
+    )
+    assert (ann, len(fitted)) == (beside_snn, 2)
+    fine, coarse, clipped = (abs(each[0] - ann[0]) for each in converted)
+    assert fine < min(coarse, clipped) / 3
+
+
+def test_methods_that_see_other_labels_or_seeds_share_no_fit(fitted):
+    methods = (
+        "extra-trees:n_estimators=2" + s for s in ("", ",missing_rows=.5", ",random_state=0")
+    )
+    assert len(set(np.ravel(kl_folds(*methods, splits=Splits(3, 1, seed=1))))) == len(fitted) == 3
 
 
 def test_groups_are_held_out_whole_and_few_groups_make_few_folds():
@@ -148,15 +169,15 @@ def test_rows_without_labels_are_not_scored_and_the_user_is_told(caplog):
 
 
 def test_an_interrupted_sweep_resumes_with_the_same_result(tmp_path, fitted, monkeypatch):
-    counting = sweep.score_fold
+    counting = sweep.score_folds
 
-    def interrupted(fold):
-        if fold.index == 2:
+    def interrupted(group):
+        if group[0].index == 2:
             raise KeyboardInterrupt
-        return counting(fold)
+        return counting(group)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(sweep, "score_fold", interrupted)
+        patch.setattr(sweep, "score_folds", interrupted)
         kl_folds("aa-knn", cache=tmp_path)
     resumed = kl_folds("aa-knn", cache=tmp_path)
     assert [fold.index for fold in fitted] == [0, 1, 2]
@@ -267,6 +288,7 @@ def test_every_experiment_names_real_methods_settings_and_data(name):
         (["lp:missing_cells=0.5"], {}, "every label"),
         (["snn:precision=int4"], {}, "float16"),
         (["snn:width=0"], {}, "width"),
+        (["converted:mode=1/9"], {}, "1/5"),
     ],
 )
 def test_an_impossible_sweep_is_refused_before_any_fit(fitted, methods, options, cause):

@@ -19,13 +19,10 @@ from spikeldl.train.methods.catalogue import (
 )
 from spikeldl.train.recipe import check_settings
 
-# Scored through an exported file. name: (estimator, its attribute that holds the network)
-EXPORTED = {
-    "snn": ("SpikingLDL", "network_"),
-    "ann": ("SpikingLDL", "ann_network_"),
-    "mlp": ("BaselineMLP", "network_"),
-}
+# Scored through an exported file. name: estimator
+EXPORTED = dict.fromkeys(("snn", "ann", "converted"), "SpikingLDL") | {"mlp": "BaselineMLP"}
 NAMES = EXPORTED | PREDICTORS | ENHANCERS
+_CONVERSION = ("mode", "n_steps")
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class MethodSpec:
     name: str
     estimator: BaseEstimator
     hiding: Hiding
-    export_options: dict[str, Any]
+    export_options: dict[str, Any]  # What acts after the fit, so that methods can share one.
     fixed_seed: bool  # The settings name a random_state, which the sweep's seed must not replace.
 
     @property
@@ -62,7 +59,7 @@ class MethodSpec:
 def make_contender(text: str, training: dict[str, Any] | None = None, **hiding: Any) -> MethodSpec:
     """Build `NAME:setting=value,...`, whose settings win over `hiding` and over `training`.
 
-    `training` holds keywords of `SpikingLDL`. It applies to snn, ann and mlp only.
+    `training` holds keywords of `SpikingLDL`. It applies to the `EXPORTED` methods only.
     """
     name, settings = parse_method(text)
     look_up(NAMES, name, "method")
@@ -70,6 +67,9 @@ def make_contender(text: str, training: dict[str, Any] | None = None, **hiding: 
     export_options = {}
     if name in EXPORTED:
         export_options = _take(settings, "precision", "schedule")
+        if name == "converted":
+            given = training or {}
+            export_options |= _take(dict(given), *_CONVERSION) | _take(settings, *_CONVERSION)
         estimator = _exported_estimator(name, training or {}, settings, export_options)
     else:
         estimator = make_method(name, **settings)
@@ -87,7 +87,8 @@ def _exported_estimator(
 
     for key, choices in (("precision", PRECISIONS), ("schedule", SCHEDULES)):
         look_up(dict.fromkeys(choices), export_options.get(key, choices[0]), key)
-    estimator = getattr(train, EXPORTED[name][0])()
+    check_settings(export_options)
+    estimator = getattr(train, EXPORTED[name])()
     shared = {key: value for key, value in training.items() if key in estimator.get_params()}
     check_settings(configure(estimator, name, shared | settings).get_params())
     if estimator.warm_start is not None:

@@ -26,8 +26,12 @@ def _idr(methods: tuple[str, ...], data: tuple[str, ...] = ("Human_Gene",)) -> E
     return Experiment(methods, data, n_folds=5)
 
 
-_PAPER = "snn:preset=paper"
-_WEIGHTS = (0.001, 0.005, 0.01, 0.05, 0.1)
+def _changed(changes: str) -> tuple[str, ...]:
+    return tuple(f"{_ANN},{change}" for change in changes.split())
+
+
+# What concerns the head or the loss is asked of the ANN, without the noise of a conversion.
+_SNN, _ANN = "snn:preset=paper", "ann:preset=paper"
 _FACES = ("SJAFFE", "SBU_3DFE")
 _YEASTS = ("Yeast_heat", "Yeast_diau", "Yeast_cold", "Yeast_dtt")
 
@@ -74,34 +78,36 @@ EXPERIMENTS = {
         ("ldsvr", *_sweep("s-shallow:n_subtasks", (2, 5, 10, 20, 40))), ("emotion6",)
     ),
     "idr": _idr(  # Tables 1 and 7
-        (_PAPER, *_words("a-ldl ldl-lrr ldl-lclr ldlsf lalot bfgs-lld mean")),
+        (_SNN, *_words("a-ldl ldl-lrr ldl-lclr ldlsf lalot bfgs-lld mean")),
         (*_FACES, "Movie", "M2B", "SCUT_FBP"),
     ),
     # Table 2 used wc-LDL, which is not public. SJAFFE has its features and its settings.
     "idr-ablation": _idr(
         (
-            _PAPER,
-            f"{_PAPER},output=softmax,augment=none",
-            f"{_PAPER},output=softmax",
-            *_sweep(f"{_PAPER},augment", ("none", "mixup")),
-            "ann:preset=paper",
-            f"{_PAPER},graph=none",
+            _ANN,
+            _SNN,
+            *_changed(
+                "lookup=false graph=none key_width=0 prior_weight=0 "
+                "lookup=false,key_width=0,prior_weight=0 "
+                "output=softmax augment=mixup augment=none output=softmax,augment=none"
+            ),
         ),
         ("SJAFFE",),
     ),
     "idr-weights": _idr(  # Figure 4, and Table 2(a) as the perceptual weight 0
         (
-            _PAPER,
-            *_sweep(f"{_PAPER},loss_weight", _WEIGHTS),
-            *_sweep(f"{_PAPER},perceptual_weight", (0, *_WEIGHTS)),
-            *_sweep(f"{_PAPER},prior_weight", (0.001, 0.005, 0.02, 0.08)),
+            _ANN,
+            *_sweep(f"{_ANN},loss_weight", (0.001, 0.005, 0.05, 0.1)),  # The preset's is 0.01.
+            *_sweep(f"{_ANN},perceptual_weight", (0, 0.001, 0.005, 0.01, 0.05, 0.1)),
+            *_sweep(f"{_ANN},prior_weight", (0.001, 0.005, 0.02, 0.08)),
         )
     ),
-    "idr-modes": _idr(
-        ("ann:preset=paper", *_sweep(f"{_PAPER},mode", _words("99.9% max 1/2 1/3 1/4 1/5"))), _FACES
+    "idr-modes": _idr(  # Untuned, as in the paper: tuning would hide the mode.
+        (*_sweep("converted:preset=paper,mode", _words("99.9% max 1/2 1/3 1/4 1/5")), _ANN, _SNN),
+        _FACES,
     ),
     "idr-missing": _idr(
-        ("snn:missing_rows=0.5,drop_unlabelled=true", "snn:missing_rows=0.5", "snn")
+        (*_changed("missing_rows=0.5,drop_unlabelled=true missing_rows=0.5"), _ANN)
     ),
     "peers": Experiment(
         _words("snn mlp mean ridge kernel-ridge extra-trees s-kld"),

@@ -1,14 +1,14 @@
 """Split a data set, and fit and score one method on one split."""
 
 import logging
-import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
 
+import joblib
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import KFold
@@ -24,6 +24,7 @@ from spikeldl.errors import DataError, SettingError, SpikeLDLError
 from spikeldl.train.methods.logical import to_logical
 
 Scores = dict[str, float]
+_Answers = tuple[np.ndarray, list[np.ndarray], float]  # The truth, each fold's answer, CPU seconds.
 
 # torch's random state and the thread limits belong to the whole process, and a Dask worker
 # may run several tasks in threads.
@@ -87,11 +88,24 @@ def fold_numbers(dataset: Dataset, n_folds: int, seed: int) -> np.ndarray:
     return numbers
 
 
-def score_fold(fold: Fold) -> tuple[Scores, float]:
-    """Return the fold's metrics, and the CPU seconds of its fit.
+def group_by_fit(folds: Sequence[Fold]) -> list[list[Fold]]:
+    """Gather the folds that differ only in what happens after the fit."""
+    groups: dict[object, list[Fold]] = {}
+    digest = cache(joblib.hash)
+    for fold in folds:
+        contender = fold.contender
+        method = digest(contender.estimator), contender.hiding, contender.fixed_seed
+        split = id(fold.dataset), fold.n_folds, fold.index, fold.seed
+        groups.setdefault((method, split), []).append(fold)
+    return list(groups.values())
 
-    A fold runs on one thread, so that its result does not depend on where it runs.
+
+def score_folds(folds: Sequence[Fold]) -> list[tuple[Scores, float]]:
+    """Fit once for a group from `group_by_fit`. Return each fold's metrics and the CPU seconds.
+
+    A fit runs on one thread, so that its result does not depend on where it runs.
     """
+    fold = folds[0]
     estimator = clone(fold.contender.estimator)
     if not fold.contender.fixed_seed:
         seeds = [key for key in estimator.get_params() if key.endswith("random_state")]
@@ -99,8 +113,8 @@ def score_fold(fold: Fold) -> tuple[Scores, float]:
     run = _recover if fold.contender.enhances else _cross_validate
     try:
         with _ONE_AT_A_TIME, threadpool_limits(1), _without_notes():
-            truth, predicted, fit_cpu_s = run(fold, estimator)
-        return metrics.score(truth, predicted, fold.dataset.schema), fit_cpu_s
+            truth, answers, fit_cpu_s = run(folds, estimator)
+        return [(metrics.score(truth, Q, fold.dataset.schema), fit_cpu_s) for Q in answers]
     except SpikeLDLError as error:
         raise type(error)(f"{fold.contender.title} on {fold.dataset.name}: {error}") from error
 
@@ -117,7 +131,8 @@ def hide_labels(
     return X[kept], D[kept]
 
 
-def _cross_validate(fold: Fold, estimator: BaseEstimator) -> tuple[np.ndarray, np.ndarray, float]:
+def _cross_validate(folds: Sequence[Fold], estimator: BaseEstimator) -> _Answers:
+    fold, contenders = folds[0], [each.contender for each in folds]
     dataset, contender = fold.dataset, fold.contender
     X, D = dataset.X, dataset.D
     held_out = fold_numbers(dataset, fold.n_folds, fold.seed) == fold.index
@@ -130,35 +145,31 @@ def _cross_validate(fold: Fold, estimator: BaseEstimator) -> tuple[np.ndarray, n
         for name, values in (("groups", dataset.groups), ("times", dataset.times))
         if values is not None and has_fit_parameter(estimator, name)
     }
-    if exported := contender.name in EXPORTED:
+    if is_exported := contender.name in EXPORTED:
+        from spikeldl.benchmarks.accuracy.exported import least_work, predict_through_file
+
         known["schema"] = dataset.schema
+        estimator = least_work(estimator, [each.name for each in contenders])
     else:
         X = PlainFeatures.fit(X[training], dataset.schema).transform(X)
     start = time.process_time()
     estimator.fit(X[training], seen, **known)
     fit_cpu_s = time.process_time() - start
-    Q = _through_file(contender, estimator, X[test]) if exported else estimator.predict(X[test])
-    return D[test], Q, fit_cpu_s
+    if is_exported:
+        answers = [predict_through_file(c, estimator, X[training], X[test]) for c in contenders]
+    else:
+        answers = [estimator.predict(X[test])] * len(folds)
+    return D[test], answers, fit_cpu_s
 
 
-def _recover(fold: Fold, estimator: BaseEstimator) -> tuple[np.ndarray, np.ndarray, float]:
+def _recover(folds: Sequence[Fold], estimator: BaseEstimator) -> _Answers:
+    fold = folds[0]
     complete = ~np.isnan(fold.dataset.D).any(axis=1)
     X, D = fold.dataset.X[complete], fold.dataset.D[complete]
     X = PlainFeatures.fit(X, fold.dataset.schema).transform(X)
     start = time.process_time()
     recovered = estimator.fit_transform(X, to_logical(D))
-    return D, recovered, time.process_time() - start
-
-
-def _through_file(contender: MethodSpec, estimator: BaseEstimator, X: np.ndarray) -> np.ndarray:
-    """Predict as a device would. Other methods should not wait for onnx to load."""
-    from spikeldl.export import export
-    from spikeldl.runtime import Predictor
-
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.onnx")
-        export(getattr(estimator, EXPORTED[contender.name][1]), path, **contender.export_options)
-        return Predictor(path, engine="onnx").predict(X)
+    return D, [recovered] * len(folds), time.process_time() - start
 
 
 @contextmanager

@@ -11,7 +11,14 @@ from joblib import Parallel, cpu_count, delayed, parallel_config
 from tqdm import tqdm
 
 from spikeldl.benchmarks.accuracy.contenders import MethodSpec, make_contender
-from spikeldl.benchmarks.accuracy.folds import Fold, Scores, Splits, plan_folds, score_fold
+from spikeldl.benchmarks.accuracy.folds import (
+    Fold,
+    Scores,
+    Splits,
+    group_by_fit,
+    plan_folds,
+    score_folds,
+)
 from spikeldl.benchmarks.accuracy.store import FoldStore
 from spikeldl.benchmarks.accuracy.summary import Result, choose_rivals, summarise
 from spikeldl.data import Dataset
@@ -106,16 +113,17 @@ def _check_sweep(
 def _run(
     folds: list[Fold], n_jobs: int | None, scheduler: str | None
 ) -> Iterator[tuple[Fold, tuple[Scores, float]]]:
-    with _workers(min(n_jobs or cpu_count(), len(folds)), scheduler):
-        # One fold a batch, so that each is kept as soon as it is finished.
+    groups = group_by_fit(folds)
+    with _workers(min(n_jobs or cpu_count(), len(groups)), scheduler):
+        # One fit a batch, so that each is kept as soon as it is finished.
         parallel = Parallel(return_as="generator_unordered", batch_size=1)
-        finished = parallel(delayed(_numbered)(*pair) for pair in enumerate(folds))
-        for number, outcome in tqdm(finished, "Folds", len(folds), leave=False, disable=None):
-            yield folds[number], outcome
+        finished = parallel(delayed(_numbered)(*pair) for pair in enumerate(groups))
+        for number, outcomes in tqdm(finished, "Fits", len(groups), leave=False, disable=None):
+            yield from zip(groups[number], outcomes, strict=True)
 
 
-def _numbered(number: int, fold: Fold) -> tuple[int, tuple[Scores, float]]:
-    return number, score_fold(fold)
+def _numbered(number: int, folds: list[Fold]) -> tuple[int, list[tuple[Scores, float]]]:
+    return number, score_folds(folds)
 
 
 def _workers(n_jobs: int, scheduler: str | None) -> AbstractContextManager[Any]:
