@@ -2,6 +2,7 @@ import csv
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import softmax
 from sklearn.base import clone
@@ -53,6 +54,12 @@ def test_lp_reaches_its_closed_form_and_blocks_come_close(monkeypatch):
     assert lp.distributions_ == pytest.approx(expected, abs=1e-5)
     monkeypatch.setattr(enhancement, "MAX_BLOCK_ROWS", 100)
     assert 1e-4 < np.abs(LP().fit_transform(X, Y) - expected).max() < 0.02
+
+
+def test_score_matches_a_data_frames_labels_by_name():
+    labels = pd.DataFrame(Y).add_prefix("emotion ")
+    lp = LP().fit(X, labels)
+    assert lp.score(X, labels.iloc[:, ::-1]) == lp.score(X, Y) != lp.score(X, Y[:, ::-1])
 
 
 def test_grid_search_scores_enhancers_on_held_out_labels():

@@ -13,9 +13,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from spikeldl import metrics
-from spikeldl.data import check_features
+from spikeldl.data import check_features, model_labels
 from spikeldl.data.checks import check_rows, frame_columns
 from spikeldl.errors import SettingError
+from spikeldl.schema import Schema
 from spikeldl.train.methods.averaging import AAkNN
 from spikeldl.train.methods.base import check_settings, checked_output
 from spikeldl.train.methods.kernel import gaussian
@@ -37,9 +38,10 @@ class Enhancer(BaseEstimator):
     def fit(self, X: ArrayLike, Y: ArrayLike) -> Self:
         """Recover distributions from features (n, P) and 0/1 labels (n, L)."""
         check_settings(self)
-        self.feature_names_ = frame_columns(X)
+        self.feature_names_, names = frame_columns(X), frame_columns(Y)
         X, Y = check_features(X, training=True), check_logical(Y)
         check_rows(X, Y, len(Y))
+        self.schema_ = Schema(tuple(names)) if names else Schema.unnamed(Y.shape[1])
         self.n_features_in_, self.scaling_ = X.shape[1], Scaling.of(X)
         scaled = self.scaling_(X)
         with seeded(seed_of(self.random_state)):
@@ -60,7 +62,9 @@ class Enhancer(BaseEstimator):
 
     def score(self, X: ArrayLike, Y: ArrayLike) -> float:
         """Return minus the KL from held-out labels, shared equally, to `predict`."""
-        return -metrics.kl(shares(torch.from_numpy(check_logical(Y))).numpy(), self.predict(X))
+        Q, D = self.predict(X), shares(torch.tensor(check_logical(Y))).numpy()
+        named = dict(zip(names, D.T, strict=True)) if (names := frame_columns(Y)) else D
+        return -metrics.kl(model_labels(named, self.schema_), Q)
 
     def _scores(self, X: Tensor, Y: Tensor) -> Tensor:
         """Return the (n, L) scores whose softmax is the answer."""
