@@ -18,8 +18,16 @@ from spikeldl.runtime.images import Backbone, check_pixels
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_BACKBONE = "resnet18"
-_WEIGHTS = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
+DEFAULT_BACKBONE = "mobilenetv3-small"
+_WEIGHTS = {
+    "mobilenetv3-small": "mobilenetv3_small_100.lamb_in1k",
+    "mobilenetv3-large": "mobilenetv3_large_100.ra_in1k",
+    "mobilenetv4-small": "mobilenetv4_conv_small.e2400_r224_in1k",
+    "resnet18": "resnet18.a1_in1k",
+    "resnet50": "resnet50.a1_in1k",
+}
+# Raise this with any change to the graph, or the cache would serve the old one.
+_GRAPH_REVISION = 2
 
 
 def resolve_backbone(name: str) -> str:
@@ -58,7 +66,7 @@ def extract_features(paths: Sequence[PathLike], name: str = DEFAULT_BACKBONE) ->
 
 @cache
 def _backbone(name: str) -> bytes:
-    entry = cache_folder("backbones") / f"{_digest(name.encode())}.onnx"
+    entry = cache_folder("backbones") / f"{_digest(name.encode())}-{_GRAPH_REVISION}.onnx"
     if entry.is_file():
         return entry.read_bytes()
     with needs_extra("vision"):

@@ -19,23 +19,24 @@ def backbone_file(
 ) -> bytes:
     """Return a model from uint8 RGB `pixels`, (n, h, w, 3) of any size, to `features`.
 
-    As in timm's evaluation, the shorter side is resized to side / crop_share and the centre is
-    cut out. `body` maps the normalised result to features. Its weights are stored in float16.
+    As in timm's evaluation, `body` sees a central square of `crop_share` of the shorter side,
+    resized to `side` and normalised. Its weights are stored in float16.
     """
-    graph, axes = Graph(), [2, 3]
-    image = graph.add("Transpose", "pixels", perm=[0, 3, 1, 2])
+    graph = Graph()
+    # Cutting first, and resizing floats, takes under half the time of timm's order on bytes.
+    image = _central_square(graph, "pixels", side / int(side / crop_share))
     image = graph.add(
         "Resize",
-        *(image, "", "", [int(side / crop_share)] * 2),
-        axes=axes,
-        keep_aspect_ratio_policy="not_smaller",
+        *(graph.cast(graph.add("Transpose", image, perm=[0, 3, 1, 2]), np.float32), "", ""),
+        # All four sizes: onnxruntime's optimiser mangles `axes` when it moves a Transpose past.
+        graph.add("Concat", graph.add("Shape", "pixels", end=1), [3, side, side], axis=0),
         # Together these are Pillow's bicubic filter.
         mode="cubic",
         cubic_coeff_a=-0.5,
         antialias=1,
         exclude_outside=1,
     )
-    image = graph.cast(graph.add("CenterCropPad", image, [side, side], axes=axes), np.float32)
+    image = graph.add("Clip", image, 0.0, 255.0)
     centre, spread = (255 * np.reshape(values, (3, 1, 1)) for values in (mean, std))
 
     network = onnx.compose.add_prefix_graph(onnx.load_model_from_string(body).graph, "body.")
@@ -59,6 +60,15 @@ def backbone_file(
     )
     helper.set_model_props(model, {_SIDE_KEY: str(side)})
     return model.SerializeToString()
+
+
+def _central_square(graph: Graph, pixels: str, share: float) -> str:
+    sides = graph.add("Shape", pixels, start=1, end=3)
+    short = graph.cast(graph.add("ReduceMin", sides), np.float32)
+    kept = graph.cast(graph.add("Round", graph.add("Mul", short, min(share, 1.0))), np.int64)
+    kept = graph.add("Max", kept, 1)
+    starts = graph.add("Div", graph.add("Sub", sides, kept), 2)
+    return graph.add("Slice", pixels, starts, graph.add("Add", starts, kept), [1, 2])
 
 
 def prepend_backbone(model: onnx.ModelProto, backbone: bytes, n_features: int) -> int:

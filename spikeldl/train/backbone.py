@@ -18,8 +18,8 @@ def pretrained_graph(name: str, opset: int) -> tuple[bytes, dict[str, Any]]:
     """Return the network from normalised (n, 3, side, side) to features, and timm's data config."""
     if not timm.is_model(name):
         raise SettingError(
-            f"timm has no model {name!r}. Use resnet18, resnet50, or a name from "
-            "timm.list_pretrained()."
+            f"timm has no model {name!r}. Use mobilenetv3-small, mobilenetv3-large, resnet18, "
+            "resnet50, or a name from timm.list_pretrained()."
         )
     logger.info("Preparing the backbone %s.", name)
     try:

@@ -1,4 +1,4 @@
-"""From a folder of images, through ResNet-18, to one ONNX file and its answers."""
+"""From a folder of images, through the default backbone, to one ONNX file and its answers."""
 
 import csv
 import os
@@ -19,8 +19,9 @@ from spikeldl.data.readers.images import read_image
 from spikeldl.errors import DataError, SettingError
 from spikeldl.network import load_network, simulate
 from spikeldl.runtime import Predictor
-from spikeldl.vision import extract_features
+from spikeldl.vision import DEFAULT_BACKBONE, extract_features, resolve_backbone
 
+WEIGHTS = resolve_backbone(DEFAULT_BACKBONE)
 PHOTOS = ("china", "flower")
 KINDS = ("plain", "grey", "rgba", "turned")
 
@@ -41,9 +42,9 @@ def save(image, kind, path):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """Holds photos/, labels.csv and the run that was trained on them."""
-    weights = huggingface_hub.try_to_load_from_cache("timm/resnet18.a1_in1k", "model.safetensors")
+    weights = huggingface_hub.try_to_load_from_cache(f"timm/{WEIGHTS}", "model.safetensors")
     if not weights and not os.environ.get("CI"):
-        pytest.skip("needs the weights of timm/resnet18.a1_in1k, which `make test` fetches")
+        pytest.skip(f"needs the weights of timm/{WEIGHTS}, which `make test` fetches")
     folder = tmp_path_factory.mktemp("images")
     (folder / "photos").mkdir()
     lines = ["file,subject"]
@@ -87,7 +88,7 @@ def test_file_gives_the_hosts_answers_with_no_torch(folder, unseen, engine):
 
 
 def test_features_are_timms_own(folder, unseen):
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+    model = timm.create_model(WEIGHTS, pretrained=True, num_classes=0).eval()
     transform = timm.data.create_transform(**timm.data.resolve_data_config(model=model))
     with torch.no_grad():
         expected = model(transform(Image.open(unseen[0]))[None])[0].numpy()
