@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"take the defaults from a device profile: {', '.join(BUILT_IN)} or a TOML file",
     )
     parser.add_argument(
-        "--uncertainty", action="store_true", help="add an output with each label's uncertainty"
+        "--uncertainty", action="store_true", help="add each label's deviation and 90%% interval"
     )
     parser.add_argument(
         "--features-only", action="store_true", help="leave out an image model's backbone"

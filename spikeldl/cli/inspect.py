@@ -30,6 +30,7 @@ def run(args: argparse.Namespace) -> None:
 def _describe(facts: dict[str, Any]) -> str:
     steps, side = facts["n_steps"], facts["image_side"]
     features = f"{facts['n_features']} features{_some(facts['feature_names'])}"
+    spread = "uncertainty and 90% intervals" if facts["has_interval"] else "uncertainty"
     lines = {
         "Model": f"spiking, {steps} steps, {facts['schedule']} schedule"
         if steps
@@ -38,7 +39,7 @@ def _describe(facts: dict[str, Any]) -> str:
         "Category": _features(facts, facts["categories"]),
         "Gaps": _features(facts, facts["gaps"]),
         "Output": f"{facts['n_labels']} labels{_some(facts['label_names'])}",
-        "Task": facts["task"] + (", with uncertainty" if facts["has_uncertainty"] else ""),
+        "Task": facts["task"] + (f", with {spread}" if facts["has_uncertainty"] else ""),
         "Layers": ", ".join(map(str, facts["widths"])),
         "Head": ("attention and " if facts["key_width"] else "") + facts["output"],
         "Batch": f"{facts['static_rows']} rows" if facts["static_rows"] else "any size",

@@ -47,7 +47,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--threads", type=int, default=1, metavar="N", help="cores to use (default: 1)")
     add("--id", metavar="COLUMNS", help="columns to copy to the front of the output")
     add("--answer", action="store_true", help="add the top class, or the expected ordered value")
-    add("--uncertainty", action="store_true", help="add each label's spread, as LABEL_sd")
+    add(
+        "--uncertainty",
+        action="store_true",
+        help="add LABEL_sd, and the 90%% interval from LABEL_low to LABEL_high",
+    )
     add_file_options(parser)
 
 
@@ -57,6 +61,10 @@ def run(args: argparse.Namespace) -> None:
     if args.uncertainty and not info.has_uncertainty:
         raise SettingError(
             f"{args.model} has no uncertainty output. Export it again with --uncertainty."
+        )
+    if args.uncertainty and not info.has_interval:
+        logger.warning(
+            "%s was never calibrated: it has no interval, and its spreads are no guide.", args.model
         )
     sources = _sources(args.data, info)
     if args.out is not None:
@@ -164,7 +172,8 @@ def _read(
 def _header(info: ModelInfo, args: argparse.Namespace) -> list[str]:
     names = list(info.schema.label_names)
     if args.uncertainty:
-        names += [f"{name}_sd" for name in names]
+        suffixes = ["sd" if output == "uncertainty" else output for output in info.spread_outputs]
+        names += [f"{name}_{suffix}" for suffix in suffixes for name in names]
     return [*names, _ANSWER_COLUMNS[info.schema.task]] if args.answer else names
 
 
@@ -173,7 +182,8 @@ def _answers(
 ) -> list[np.ndarray | list[str]]:
     """Return the columns under `_header`."""
     D, schema = model.predict(X), model.predictor.info.schema
-    columns = [*D.T, *(model.predictor.uncertainty(X).T if args.uncertainty else ())]
+    tables = [D, *(model.predictor.spread(X) if args.uncertainty else ())]
+    columns = [column for table in tables for column in table.T]
     if args.answer and schema.label_values:
         columns.append(D @ np.array(schema.label_values))
     elif args.answer:

@@ -1,9 +1,7 @@
 """The two ends that all graphs share: the encoding of features, and the head."""
 
-import numpy as np
-
 from spikeldl.export.graph import Graph
-from spikeldl.network import LNF_FLOOR, Affine, Encoding, Head
+from spikeldl.network import LNF_FLOOR, Encoding, Head
 from spikeldl.network.parts import BEND_LIMIT, head_rows
 
 
@@ -40,15 +38,3 @@ def add_head(graph: Graph, projected: str, head: Head) -> str:
     lift = graph.add("Abs", graph.add("ReduceMin", scores, [1]))
     lifted = graph.add("Add", graph.add("Add", scores, lift), LNF_FLOOR)
     return graph.add("Div", lifted, graph.add("ReduceSum", lifted, [1]))
-
-
-def add_uncertainty(graph: Graph, outputs: str, matrix: Affine, n_labels: int, dtype: type) -> str:
-    """Return the standard deviation of each label's row of the label distribution matrix."""
-    # Subtracting each row's mean is linear, so it folds into the weights.
-    weight = matrix.weight.reshape(n_labels, -1, matrix.n_in)
-    weight = (weight - weight.mean(axis=1, keepdims=True)).reshape(-1, matrix.n_in)
-    bias = matrix.bias.reshape(n_labels, -1)
-    bias = (bias - bias.mean(axis=1, keepdims=True)).ravel()
-    deviations = graph.add("Gemm", outputs, graph.stored_as(weight.T, dtype), bias)
-    rows = graph.add("Reshape", deviations, np.array([0, n_labels, matrix.n_out // n_labels]))
-    return graph.add("Sqrt", graph.add("ReduceMean", graph.add("Mul", rows, rows), [2], keepdims=0))

@@ -11,11 +11,12 @@ from onnx import TensorProto, helper
 from spikeldl.errors import SettingError
 from spikeldl.export.ann import add_float_trunk
 from spikeldl.export.checks import check_against, synthetic_rows
-from spikeldl.export.ends import add_encoding, add_head, add_uncertainty
+from spikeldl.export.ends import add_encoding, add_head
 from spikeldl.export.graph import Graph
 from spikeldl.export.images import prepend_backbone
 from spikeldl.export.inputs import add_category_names, add_refusal
 from spikeldl.export.integer import add_integer_trunk
+from spikeldl.export.uncertainty import add_matrix_spread, add_spread
 from spikeldl.formats import PathLike, atomic_path
 from spikeldl.limits import MAX_STATIC_ROWS
 from spikeldl.network import TOP_LEVEL, Network, feature_range, simulate
@@ -23,7 +24,7 @@ from spikeldl.network.integer import IntegerNetwork, check_schedule, to_integers
 from spikeldl.runtime import ModelInfo
 from spikeldl.runtime.engines.onnx import in_batches, open_session
 from spikeldl.runtime.images import Backbone
-from spikeldl.runtime.info import CHECK_IMAGE_SHAPE, METADATA_KEY, PRECISIONS
+from spikeldl.runtime.info import CHECK_IMAGE_SHAPE, METADATA_KEY, PRECISIONS, SPREAD_OUTPUTS
 from spikeldl.runtime.model_file import read_model, seal
 
 _N_CHECKED_ROWS, _ROWS_AT_ONCE = 64, 8
@@ -52,7 +53,9 @@ def export(
         `count` lets each layer integrate all steps before it fires; under `stepwise` all layers
         advance together. An ANN ignores it.
     uncertainty
-        Add the output `uncertainty`: each label's spread in the label distribution matrix.
+        Add the outputs `uncertainty`, `low` and `high`: each label's standard deviation and 90%
+        interval. A network that was never calibrated, such as one of release 0.2, gets only the
+        first, as the spread in its label distribution matrix.
     static_rows
         For accelerators: fix the batch size, and compute in float16 after the encoding.
     backbone
@@ -85,6 +88,7 @@ def export(
         feature_range=feature_range(network.encoding),
         check_rows=rows[:n_stored],
         check_outputs=found[:n_stored],
+        has_interval=uncertainty and network.uncertainty is not None,
         is_integer=is_integer,
         densities=network.densities,
     )
@@ -128,7 +132,7 @@ def _check_options(
         precision == "float16" and 0 < static_rows <= MAX_STATIC_ROWS
     ):
         raise SettingError(f"A static graph needs float16 and 1 to {MAX_STATIC_ROWS} rows.")
-    if uncertainty and network.head.matrix is None:
+    if uncertainty and network.uncertainty is None and network.head.matrix is None:
         raise SettingError(
             "This network has no label distribution matrix. Export it without uncertainty."
         )
@@ -159,11 +163,14 @@ def _build(
         last, projected = add_integer_trunk(graph, levels, lowered, precision, half=half)
 
     outputs = {"distribution": add_head(graph, projected, head)}
-    if uncertainty and head.matrix is not None:
+    if uncertainty and network.uncertainty is not None:
+        found = add_spread(graph, outputs["distribution"], network.uncertainty)
+        outputs |= zip(SPREAD_OUTPUTS, found, strict=True)
+    elif uncertainty and head.matrix is not None:
         if lowered is not None:
             last = graph.add("Div", last, float(network.n_steps or _counts_per_unit(network)))
         stored = np.float32 if precision == "float32" else np.float16
-        outputs["uncertainty"] = add_uncertainty(graph, last, head.matrix, head.n_labels, stored)
+        outputs["uncertainty"] = add_matrix_spread(graph, last, head.matrix, head.n_labels, stored)
     for name, value in outputs.items():
         if refusal is None:
             graph.cast(value, np.float32, output=name)

@@ -8,6 +8,7 @@ from spikeldl.network.parts import (
     Head,
     Layer,
     Network,
+    Uncertainty,
 )
 from spikeldl.network.simulation import (
     Activity,
@@ -29,6 +30,7 @@ __all__ = [
     "Head",
     "Layer",
     "Network",
+    "Uncertainty",
     "decode",
     "encode",
     "feature_range",

@@ -24,6 +24,8 @@ PROJECTED_MEAN = 64
 LNF_FLOOR = 1e-2
 # Scaled features stop here before they are bent, so that the quotient cannot overflow.
 BEND_LIMIT = 1e9
+# Added to both sides of a degree's odds, which keeps their logarithm finite.
+ODDS_FLOOR = 1e-3
 
 OUTPUTS = ("softmax", "lnf")
 
@@ -160,6 +162,26 @@ def head_rows(key_width: int) -> int:
 
 
 @dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """How far a true degree lies from the predicted degree q, as calibrated on held-out rows.
+
+    It gives three sizes: the standard deviation about q, and how far the 90% interval reaches
+    below and above q. Their logarithms are the label's `offsets` plus `curves`, which run straight
+    between `knots` on the log-odds of q, and level beyond them.
+    """
+
+    knots: np.ndarray  # (K,)
+    curves: np.ndarray  # (K, 3)
+    offsets: np.ndarray  # (L, 3)
+
+    def __post_init__(self) -> None:
+        _hold(self, "knots", np.size(self.knots))
+        _hold(self, "curves", len(self.knots), 3)
+        _hold(self, "offsets", np.size(self.offsets) // 3, 3)
+        require(len(self.knots) > 1 and (np.diff(self.knots) > 0).all(), "knots do not rise")
+
+
+@dataclass(frozen=True, eq=False)
 class Network:
     """A folded model: spiking over `n_steps` steps, or an ANN where that is None.
 
@@ -180,6 +202,7 @@ class Network:
     # On training rows, the share that is not zero of the inputs, and of each trunk layer's output.
     # It changes no answer: the compiler uses it to choose where skipping zeros pays.
     densities: tuple[float, ...] | None = None
+    uncertainty: Uncertainty | None = None
 
     def __post_init__(self) -> None:
         require(self.layers, "it has no layers")
@@ -205,6 +228,8 @@ class Network:
                 fits = index >= 2 and self.widths[index - 2] == self.widths[index]
                 require(fits, f"layer {index} has a shortcut but no layer to take it from")
         require(len(self.schema.label_names) == self.n_labels, "label names do not match")
+        if self.uncertainty is not None:
+            require(len(self.uncertainty.offsets) == self.n_labels, "offsets do not match")
         if self.n_steps is not None:
             require(isinstance(self.n_steps, int) and self.n_steps >= 1, "n_steps is no count")
             check_limit("The network", self.n_steps, MAX_STEPS, "steps")

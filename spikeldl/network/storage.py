@@ -13,7 +13,7 @@ import numpy as np
 from spikeldl.errors import FormatError, SpikeLDLError
 from spikeldl.formats import PathLike, atomic_path, parse_stamped, stamp
 from spikeldl.limits import open_zip
-from spikeldl.network.parts import Affine, Encoding, Head, Layer, Network
+from spikeldl.network.parts import Affine, Encoding, Head, Layer, Network, Uncertainty
 from spikeldl.runs import files
 from spikeldl.schema import Schema
 
@@ -43,6 +43,8 @@ def save_network(network: Network, path: PathLike) -> None:
         "densities": network.densities,
     }
     arrays: dict[str, Any] = {"views": network.views, **vars(network.encoding)}
+    if network.uncertainty is not None:
+        arrays |= {f"uncertainty.{name}": each for name, each in vars(network.uncertainty).items()}
     affines = {_READOUT: head.readout, _PROJECTION: network.projection, "matrix": head.matrix}
     for index, layer in enumerate(network.layers):
         affines[f"layer{index}"] = layer.affine
@@ -95,6 +97,9 @@ def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Net
         for index, ceiling in enumerate(description["ceilings"])
     )
     matrix = affine("matrix") if "matrix.weight" in arrays else None
+    uncertainty = None
+    if "uncertainty.knots" in arrays:
+        uncertainty = Uncertainty(*(arrays[f"uncertainty.{f.name}"] for f in fields(Uncertainty)))
     return Network(
         Encoding(
             **{each.name: arrays[each.name] for each in fields(Encoding) if each.name in arrays}
@@ -106,4 +111,5 @@ def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Net
         arrays.get("views"),
         affine(_PROJECTION) if f"{_PROJECTION}.weight" in arrays else None,
         description.get("densities"),
+        uncertainty,
     )

@@ -24,6 +24,7 @@ from spikeldl.schema import Schema
 
 METADATA_KEY = "spikeldl"
 PRECISIONS = ("float16", "int8", "float32")
+SPREAD_OUTPUTS = ("uncertainty", "low", "high")
 CHECK_IMAGE_SHAPE = (8, 8, 3)
 _MAX_PACKED_BYTES = 2**26
 
@@ -46,6 +47,7 @@ class ModelInfo:
     image_side: int | None = None  # Set where the file takes pixels and holds their backbone.
     is_integer: bool = False  # Whether the graph is an `IntegerNetwork`, which can be compiled.
     densities: tuple[float, ...] | None = None  # As in `Network`.
+    has_interval: bool = False  # Whether the uncertainty is calibrated, and has `low` and `high`.
 
     def __post_init__(self) -> None:
         """Check every size here, since engines allocate and index by them."""
@@ -75,6 +77,11 @@ class ModelInfo:
     @property
     def n_labels(self) -> int:
         return len(self.schema.label_names)
+
+    @property
+    def spread_outputs(self) -> tuple[str, ...]:
+        """The graph's outputs beside the distribution."""
+        return SPREAD_OUTPUTS if self.has_interval else SPREAD_OUTPUTS[: self.has_uncertainty]
 
     @property
     def tolerance(self) -> float:

@@ -125,9 +125,29 @@ class Predictor:
         raise FloatingPointError("The features changed during the call.")
 
     def uncertainty(self, X: Any) -> np.ndarray:
-        """Return each label's spread in the label distribution matrix, (n, L)."""
-        engine, rows = self._uncertainty_engine, self._checked(X)
-        return engine(rows) if len(rows) else self.predict(rows)
+        """Return the standard deviation of each true degree about the predicted one, (n, L).
+
+        Without `info.has_interval` it is the spread in the label distribution matrix instead.
+        """
+        return self.spread(X)[0]
+
+    def interval(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the low and high ends, each (n, L), of each label's 90% interval."""
+        if self.info.has_uncertainty and not self.info.has_interval:
+            raise SettingError(
+                f"{self.path} has no interval, since its network was never calibrated. "
+                "Train it again, with 100 rows or more, and export it with --uncertainty."
+            )
+        _, low, high = self.spread(X)
+        return low, high
+
+    def spread(self, X: Any) -> list[np.ndarray]:
+        """Return `uncertainty` and, where the file has them, the ends of `interval`, in one run."""
+        engine, rows = self._spread_engine, self._checked(X)
+        n_tables = len(self.info.spread_outputs)
+        if not len(rows):
+            return [self.predict(rows)] * n_tables
+        return np.hsplit(engine(rows), n_tables)
 
     def engine_for(self, n_rows: int) -> str:
         """Name the engine that answers a call with `n_rows` rows."""
@@ -153,9 +173,10 @@ class Predictor:
         return model_features(X, self.info.schema, self.info.n_features)
 
     @cached_property
-    def _uncertainty_engine(self) -> Engine:
+    def _spread_engine(self) -> Engine:
         if self._content is None:
             raise SettingError(
                 f"{self.path} has no uncertainty output. Export it again with --uncertainty."
             )
-        return OnnxEngine(self._content, self.info, self._options[1], output="uncertainty")
+        threads, outputs = self._options[1], self.info.spread_outputs
+        return OnnxEngine(self._content, self.info, threads, outputs=outputs)

@@ -14,6 +14,7 @@ from spikeldl.data import model_features, model_labels
 from spikeldl.formats import PathLike
 from spikeldl.network import Network, simulate
 from spikeldl.schema import Schema
+from spikeldl.train.fit.calibration import calibration_rows
 from spikeldl.train.fit.pipeline import Fit, finished_models, run_stages
 from spikeldl.train.fit.summary import summarise
 from spikeldl.train.fit.task import Task, make_task
@@ -117,6 +118,8 @@ class _IDREstimator(BaseEstimator):
         self.network_, self.ann_network_, self.mlp_network_ = network, final.ann, final.mlp
         self.n_features_in_ = network.n_features
         self.holdout_, self.validation_ = holdout, fit.validation
+        like = holdout.snn or holdout.mlp or network
+        self.calibration_ = calibration_rows(network, like, task, fit.split, fit.teacher)
         facts |= {"preset": self.preset, "n_rows": len(task.X), "balanced": self.balance}
         facts["foreign_teacher"] = task.teacher is not None
         self.summary_ = facts | summarise(fit, holdout, final)

@@ -21,7 +21,7 @@ from spikeldl.export import export
 from spikeldl.export.graph import OPSET
 from spikeldl.export.images import backbone_file
 from spikeldl.native import compile_model
-from spikeldl.network import simulate
+from spikeldl.network import Uncertainty, simulate
 from spikeldl.runtime import Predictor
 from spikeldl.schema import Schema
 
@@ -47,6 +47,8 @@ def models(tmp_path_factory):
     for name, schema in schemas.items():
         network = replace(NETWORK, schema=schema)
         export(network, folder / name, "float32", uncertainty=name == "classes")
+    uncertainty = Uncertainty([-1, 1], np.zeros((2, 3)), np.log([[0.05, 0.1, 0.2]] * 3))
+    export(replace(NETWORK, uncertainty=uncertainty), folder / "calibrated", uncertainty=True)
     return folder
 
 
@@ -151,7 +153,14 @@ def test_the_answer_is_the_top_class_or_the_expected_value(predict):
     np.testing.assert_allclose(values, EXPECTED @ [10, 20, 40], rtol=1e-5)
 
 
-def test_uncertainty_follows_the_labels(predict, models):
+def test_deviations_and_intervals_follow_the_labels(predict):
+    found = predict("rows.csv", "--uncertainty", model="calibrated")
+    assert list(found)[3:] == [f"{name}_{end}" for end in ("sd", "low", "high") for name in HEADER]
+    expected = [EXPECTED, 0 * EXPECTED + 0.05, EXPECTED - 0.1, EXPECTED + 0.2]
+    np.testing.assert_allclose(found, np.hstack(expected).clip(0, 1), atol=1e-5)
+
+
+def test_an_uncalibrated_model_adds_its_spread_alone(predict, models):
     found = predict("rows.csv", "--uncertainty", model="classes")
     assert list(found)[3:] == [f"{name}_sd" for name in HEADER]
     np.testing.assert_allclose(

@@ -10,11 +10,10 @@ import pytest
 from networks import random_network, random_rows
 
 from spikeldl.cli.main import main
-from spikeldl.errors import ExportError, SettingError
+from spikeldl.errors import ExportError
 from spikeldl.export import PRECISIONS, export
 from spikeldl.network import Layer, save_network, simulate
 from spikeldl.network.integer import to_integers
-from spikeldl.network.simulation import trunk_outputs
 from spikeldl.runtime import Predictor, read_info
 
 X = random_rows(40)
@@ -106,17 +105,6 @@ def test_static_graph_is_unrolled_half_precision_of_at_most_four_dimensions(tmp_
     # Half precision flips a few spikes.
     gaps = np.abs(Predictor(path).predict(X[:11]) - simulate(network, X[:11], "stepwise"))
     assert gaps.mean() < 5e-3
-
-
-def test_uncertainty_is_the_spread_of_each_row_of_the_matrix(tmp_path):
-    network, path = random_network(), tmp_path / "model.onnx"
-    export(network, path, "float32", uncertainty=True)
-    rates, matrix = trunk_outputs(network, X)[-1] / network.n_steps, network.head.matrix
-    expected = (rates @ matrix.weight.T + matrix.bias).reshape(len(X), 5, -1).std(axis=2)
-    np.testing.assert_allclose(Predictor(path).uncertainty(X), expected, rtol=1e-4)
-    export(network, path)
-    with pytest.raises(SettingError, match="--uncertainty"):
-        Predictor(path).uncertainty(X)
 
 
 def test_file_that_fails_its_check_replaces_nothing(tmp_path):

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -75,7 +75,7 @@ def in_batches(
 
 
 class OnnxEngine:
-    """Maps float32 rows, or an image model's pixels, to one of the graph's outputs."""
+    """Maps float32 rows, or an image model's pixels, to the graph's `outputs`, side by side."""
 
     def __init__(
         self,
@@ -83,10 +83,10 @@ class OnnxEngine:
         info: ModelInfo,
         threads: int = 1,
         provider: str = CPU,
-        output: str = "distribution",
+        outputs: Sequence[str] = ("distribution",),
     ) -> None:
         self._session = open_session(content, threads, provider)
-        self._input, self._outputs = "pixels" if info.image_side else "features", [output]
+        self._input, self._outputs = "pixels" if info.image_side else "features", list(outputs)
         self._info, self._static = info, info.static_rows is not None
         n_passes = info.n_steps if info.schedule == "stepwise" and info.n_steps else 1
         per_row = max(n_passes * max(info.n_features, *info.widths), info.n_labels**2)
@@ -100,4 +100,5 @@ class OnnxEngine:
         return in_batches(self._run, X, self._n_rows, pad=self._static)
 
     def _run(self, X: np.ndarray) -> np.ndarray:
-        return self._session.run(self._outputs, {self._input: X})[0]
+        tables = self._session.run(self._outputs, {self._input: X})
+        return tables[0] if len(tables) == 1 else np.hstack(tables)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from spikeldl.network import Network
+from spikeldl.train.fit.calibration import calibrate
 from spikeldl.train.fit.candidates import candidate_shapes, smaller_shapes
 from spikeldl.train.fit.near_copies import find_near_copies
 from spikeldl.train.fit.refit import Models, final_training_set, refit_ann, refit_snn
@@ -119,7 +120,9 @@ def finished_models(fit: Fit, task: Task) -> tuple[Models, Models]:
         return Models(*(each and trainer.finish(each) for each in (ann, snn, mlp)))
 
     holdout = finished(ann, snn, mlp)
-    return holdout, finished(final.ann, final.snn, final.mlp) if final.ann else holdout
+    final = finished(final.ann, final.snn, final.mlp) if final.ann else holdout
+    pairs = zip(vars(final).values(), vars(holdout).values(), strict=True)
+    return holdout, Models(*(a and calibrate(a, b, task, fit.split, fit.teacher) for a, b in pairs))
 
 
 def _fit_apart(task: Task, shape: Shape, groups: np.ndarray) -> Fit:

@@ -63,7 +63,7 @@ def summarise(fit: Fit, holdout: Models, final: Models) -> dict[str, Any]:
         "within_budget": fit.snn is None or fit.snn.is_met,
         "dense_kl": fit.shape and validation.kl(simulate(fit.shape.best.network, validation.X)),
         "models": {name: _cost(net, rows) for name, net in vars(final).items() if net},
-        "refitted": final is not holdout,
+        "refitted": fit.refitted.ann is not None,
         "duration_s": trainer.clock.elapsed_s,
     }
     if fit.rival is not None:

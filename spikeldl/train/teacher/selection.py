@@ -32,6 +32,8 @@ class Teacher:
     neighbourhoods: Neighbourhoods | None = None
     # Gives the same teacher, learnt from all rows by a deadline. None if it learns nothing here.
     refit: Callable[[float | None], "Teacher"] | None = field(default=None, repr=False)
+    # Row numbers, and the answers of members that did not learn from those rows.
+    out_of_fold: tuple[np.ndarray, np.ndarray] | None = field(default=None, repr=False)
 
 
 def foreign_teacher(model: ForeignModel, encoding: Encoding, schema: Schema) -> Teacher:
@@ -85,7 +87,8 @@ def select_teacher(
     def refit(deadline: float | None) -> Teacher:
         return as_teacher(refit_blend(standing.blend, standing.nets, examples, features, deadline))
 
-    return replace(as_teacher(standing.blend), refit=refit)
+    out_of_fold = labelled[standing.rows], standing.answers.numpy()
+    return replace(as_teacher(standing.blend), refit=refit, out_of_fold=out_of_fold)
 
 
 def refit_blend(
