@@ -9,7 +9,7 @@ demo: .venv/has-train
 
 test: .venv/has-dev
 	@# The tests use no network. Without these weights the image tests skip, except in CI.
-	-$(BIN)/hf download --quiet timm/resnet18.a1_in1k model.safetensors
+	-$(BIN)/hf download --quiet timm/mobilenetv3_small_100.lamb_in1k model.safetensors
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/has-dev
@@ -19,6 +19,7 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 bench: .venv/has-dev
+	$(if $(BENCH),,$(BIN)/python -m tools.accuracy.public)
 	$(BIN)/python -m tools.speed $(BENCH)
 
 test-install: .venv/has-dev

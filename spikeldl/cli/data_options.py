@@ -53,7 +53,7 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--bins", type=int, metavar="N", help="labels to spread an ordered value over")
     add("--na", choices=NA_MEANINGS, help="what NA is among classes, where that is not clear")
-    add("--backbone", metavar="NAME", help="timm model for --images (default: resnet18)")
+    add("--backbone", metavar="NAME", help="timm model for --images (default: mobilenetv3-small)")
     found = "(default: a column that plainly is that)"
     add("--group", metavar="COLUMN|none", help=f"subjects or sessions, held out whole {found}")
     add("--time", metavar="COLUMN|none", help=f"times, held out in stretches {found}")

@@ -55,7 +55,7 @@ def _warnings(summary: Summary) -> list[str]:
     lines, scores = [], summary["scores"]
     if not summary["beats_mean"]:
         lines.append(
-            "It does no better than always predicting the training mean. "
+            "It does no better than always predicting the training mean, beyond chance. "
             "It needs more rows, more epochs or features that say more about the labels."
         )
     if not summary.get("within_budget", True):

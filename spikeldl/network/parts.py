@@ -95,7 +95,7 @@ class Encoding:
         own = np.arange(self.n_features)
         require(np.array_equal(source[: len(own)], own), "a feature has no input of its own")
         require((self.bend >= 0).all(), "bend is negative")
-        require(np.isin(self.gap, np.arange(TOP_LEVEL + 1)).all(), "gap holds no level")
+        require((self.gap == np.rint(self.gap).clip(0, TOP_LEVEL)).all(), "gap holds no level")
 
     @property
     def n_features(self) -> int:

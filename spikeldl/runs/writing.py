@@ -49,13 +49,13 @@ def train_run(
         except KeyboardInterrupt:
             if hasattr(model, "network_"):
                 place = folder / "interrupted" if (folder / files.SUMMARY).exists() else folder
-                _write(model, dataset, place)
+                write_run(model, dataset, place)
                 logger.warning("The best models so far are in %s.", place)
             raise
-        return _write(model, dataset, folder)
+        return write_run(model, dataset, folder)
 
 
-def _write(model: SpikingLDL, dataset: Dataset, folder: Path) -> dict[str, Any]:
+def write_run(model: SpikingLDL, dataset: Dataset, folder: Path) -> dict[str, Any]:
     """Write all files beside `folder`'s own and then move them in, so a failure mixes no runs."""
     summary = {"data": dataset.name, **model.summary_}
     networks = {

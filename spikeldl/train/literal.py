@@ -57,7 +57,7 @@ def paper_epoch(X: np.ndarray, D: np.ndarray, *, literal: bool) -> Callable[[], 
     objective = Objective(recipe, recipe.shapes[0].width, np.zeros((0, D.shape[1])))
     training_set = real_set(trainer.rows)
     batch_loss = trainer.batch_loss(model, objective, training_set)
-    plan = Plan(1, recipe.batch_size, recipe.rate_for(0), recipe.weight_decay)
+    plan = Plan(1, recipe.batch_size, recipe.rate_for(0), recipe.decay_for(0))
     return fast_products()(lambda: train(model, batch_loss, len(X), plan))
 
 

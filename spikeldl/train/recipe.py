@@ -22,7 +22,7 @@ VISIBLE_SHARE = 0.8
 STEPS = (7, 15, 31, 63, 127)
 # Wider layers are too slow to train twice, so they get their activity penalty after conversion.
 _WIDEST_PENALISED = 384
-_HIGHEST_RATE = 0.025
+_HIGHEST_RATE, _DECAY_BY_UPDATE = 0.02, 0.0035
 
 # Beyond this many labelled rows a net learns more from the rows than from a teacher.
 _MOST_DISTILLED_ROWS = 50_000
@@ -30,6 +30,8 @@ _FEWEST_DISTILLED_EPOCHS = 10
 _FEWEST_MASKED_FEATURES = 32
 # Attention costs L² a row.
 _MOST_ATTENDING_LABELS = 128
+# Fewer rows cannot show that it validates better.
+_FEWEST_ATTENDING_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Recipe:
     epochs: int
     batch_size: int
     learning_rate: float | None  # None: by the width.
-    weight_decay: float
+    weight_decay: float | None  # None: by the rate.
     distil: bool
     augment: str
     n_points: int
@@ -71,6 +73,10 @@ class Recipe:
 
     def rate_for(self, width: int) -> float:
         return self.learning_rate or min(_HIGHEST_RATE, 1 / width)
+
+    def decay_for(self, width: int) -> float:
+        by_rate = min(_DECAY_BY_UPDATE / self.rate_for(width), 0.5)
+        return by_rate if self.weight_decay is None else self.weight_decay
 
 
 class _PaperRow(NamedTuple):
@@ -182,7 +188,8 @@ def _auto(n_rows: int, n_features: int, n_labels: int, given: dict[str, Any]) ->
     # Few features cannot stand in for a masked one.
     augment = "masked" if n_features >= _FEWEST_MASKED_FEATURES else "mixup"
     is_searched, is_wide = "width" not in given, given.get("width", 0) > _WIDEST_PENALISED
-    may_attend = is_searched and n_labels <= _MOST_ATTENDING_LABELS and given.get("key_width") != 0
+    can_tell = n_rows >= _FEWEST_ATTENDING_ROWS and n_labels <= _MOST_ATTENDING_LABELS
+    may_attend = is_searched and can_tell and given.get("key_width") != 0
     is_large = n_rows > _MOST_DISTILLED_ROWS
     return Recipe(
         shapes=LADDER if is_searched else (Shape(given["width"], 4),),
@@ -192,7 +199,7 @@ def _auto(n_rows: int, n_features: int, n_labels: int, given: dict[str, Any]) ->
         epochs=(80 if is_wide else 100) if distil else min(60, max(1, 1_000_000 // n_rows)),
         batch_size=1_024 if is_large else 512 if distil and not is_wide else 256,
         learning_rate=None,
-        weight_decay=0.15 if distil else 0.05,
+        weight_decay=(0.2 if is_wide else None) if distil else 0.05,
         distil=distil,
         augment="none" if is_large else augment,
         n_points=min(2 * n_labels, 16),

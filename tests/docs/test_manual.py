@@ -55,7 +55,7 @@ def test_readme_leads_to_a_report(after_readme):
     folder, printed = after_readme
     report = folder / "demo" / "report.html"
     assert f"Report: {report}" in printed
-    assert "below the training mean" in printed
+    assert "the SNN has a KL of" in printed
     assert "not measured" in report.read_text()
 
 

@@ -37,7 +37,7 @@ def test_whole_groups_are_held_out_so_remembering_them_scores_nothing():
     model = SpikingLDL(**TAUGHT).fit_with_baseline(rows, labels, groups=names)
     scores = model.summary_["scores"]
     assert scores["snn"]["kl"] > 0.8 * scores["mean"]["kl"]
-    assert "whole groups" in describe_run(model.summary_, "run")
+    assert "whole groups" in (text := describe_run(model.summary_, "run")) and "no better" in text
 
 
 def test_near_copies_are_also_scored_held_out_whole():
@@ -87,13 +87,13 @@ def test_categories_and_gaps_are_learnt_and_exported(tmp_path):
 @pytest.mark.parametrize("settings", [TAUGHT, QUICK], ids=["teacher", "no teacher"])
 def test_balance_and_sample_weight_move_the_answers_as_the_odds_say(settings):
     """The features say nothing, so the best answer is the weighted share of the rare class."""
+    X = learnable(480, n_features=1)[0].round()
     is_rare = np.arange(len(X)) % 10 == 0
     labels = np.eye(2)[is_rare.astype(int)]
     plain = SpikingLDL(**settings).fit(X, labels)
     balanced = SpikingLDL(**settings, balance=True).fit(X, labels)
     weighted = SpikingLDL(**settings).fit(X, labels, sample_weight=np.where(is_rare, 3, 1))
-    new = learnable(seed=1)[0]
-    shares = [model.predict(new)[:, 1].mean() for model in (plain, weighted, balanced)]
+    shares = [model.predict(X)[:, 1].mean() for model in (plain, weighted, balanced)]
     np.testing.assert_allclose(shares, [0.1, 0.25, 0.5], rtol=0.3)
 
 

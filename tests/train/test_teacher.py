@@ -20,6 +20,7 @@ from spikeldl.train.teacher import linear, select_teacher, synthetic_rows
 from spikeldl.train.teacher.blend import Blend
 from spikeldl.train.teacher.examples import Examples
 from spikeldl.train.teacher.kernels import fit_kernels
+from spikeldl.train.teacher.ordinal import OrdinalLink
 from spikeldl.train.teacher.selection import refit_blend
 from spikeldl.train.teacher.trees import fit_boosting, fit_forest
 
@@ -71,6 +72,16 @@ def test_trees_that_are_cut_back_or_boosted_less_fit_their_rows_less_closely():
     mean_kl = metrics.kl(D, 0 * D + D.mean(axis=0))
     assert 2 * metrics.kl(D, deep) < metrics.kl(D, shallow) < mean_kl
     assert boosted == sorted(boosted, reverse=True) and boosted[-1] < 0.05 * mean_kl
+
+
+def test_the_ordinal_link_mends_answers_that_are_too_wide_and_off_centre():
+    values, places = torch.linspace(-0.5, 0.5, 200)[:, None], torch.linspace(-1, 1, 12)
+    D, Q = (
+        (-(((places - values) / 0.25) ** 2)).softmax(1),
+        (-((places - values / 2) ** 2)).softmax(1),
+    )
+    link = OrdinalLink.fit(Q, D, torch.ones(200), D.mean(0))
+    assert metrics.kl(D, link(Q)) < 0.25 * metrics.kl(D, Q)
 
 
 def test_the_first_teacher_never_saw_the_first_fold_and_the_refit_did():

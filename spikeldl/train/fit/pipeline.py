@@ -9,11 +9,11 @@ from spikeldl.network import Network
 from spikeldl.train.fit.calibration import calibrate
 from spikeldl.train.fit.candidates import candidate_shapes, smaller_shapes
 from spikeldl.train.fit.near_copies import find_near_copies
-from spikeldl.train.fit.refit import Models, final_training_set, refit_ann, refit_snn
+from spikeldl.train.fit.refit import Models, final_training_set, refit_ann, refit_rival, refit_snn
 from spikeldl.train.fit.rival import choose_rival, linear_kl
 from spikeldl.train.fit.rows import Rows, Split, hold_out
 from spikeldl.train.fit.search import TRIAL, Choice, Search, choose_shape, self_train
-from spikeldl.train.fit.spikes import TUNING, choose_ann, choose_snn
+from spikeldl.train.fit.spikes import choose_ann, choose_snn
 from spikeldl.train.fit.task import Task
 from spikeldl.train.fit.trainer import Trainer
 from spikeldl.train.fit.training_set import real_set, synthetic_set
@@ -58,7 +58,7 @@ def run_stages(task: Task, progress: Progress) -> Iterator[Fit]:
 
     teacher = _choose_teacher(task, rows, split, trainer)
     search = _prepare_search(task, rows, split, trainer, teacher)
-    yield (fit := Fit(trainer, split, search.validation, teacher))
+    yield (fit := Fit(trainer := search.trainer, split, search.validation, teacher))
 
     progress.begin("Searching for the cheapest shape", 0.45, min(len(shapes), 7))
     shape = choose_shape(search, shapes)
@@ -73,6 +73,7 @@ def run_stages(task: Task, progress: Progress) -> Iterator[Fit]:
         progress.begin(f"Converting to spikes at {recipe.mode}", 0.55, 3)
         ann = choose_ann(search, shape.best)
         snn = choose_snn(search, shape.best, ann.best)
+        ann = replace(ann, best=snn.best.source or ann.best)
         yield (fit := replace(fit, ann=ann, snn=snn))
     if task.with_rival and snn is not None:
         progress.begin("Searching for the cheapest MLP that ties", 0.6, 2)
@@ -93,15 +94,13 @@ def run_stages(task: Task, progress: Progress) -> Iterator[Fit]:
     progress.begin("Preparing to train on all rows", 0.75)
     training_set = final_training_set(trainer, teacher, rows)
     progress.begin("Training on all rows", 1.0, 1 + bool(snn) + bool(rival))
-    final = Models(refit_ann(trainer, ann.best, training_set, 1 - TUNING if snn else 1, 0.45))
-    if snn is not None and final.ann is not None:
-        allowed_kl = recipe.accuracy_budget * search.validation.stake(shape.best.risk)
-        final = replace(
-            final, snn=refit_snn(trainer, snn.best, final.ann, training_set, allowed_kl)
-        )
+    final = Models(final_ann := refit_ann(trainer, ann.best, training_set, 1, 0.45))
+    if snn is not None:
+        price = search.price(shape.best.risk)
+        final = replace(final, snn=refit_snn(trainer, snn.best, final_ann, training_set, price))
     yield replace(fit, refitted=final)
     if rival is not None:
-        mlp = refit_ann(trainer, rival.best, training_set, 1, 0.9)
+        mlp = refit_rival(trainer, rival.best, ann.best, final_ann, training_set)
         yield replace(fit, refitted=replace(final, mlp=mlp))
 
 
@@ -116,7 +115,7 @@ def finished_models(fit: Fit, task: Task) -> tuple[Models, Models]:
 
     def finished(ann: Network | None, snn: Network | None, mlp: Network | None) -> Models:
         if task.with_rival or not task.spiking:
-            mlp = (dense := mlp or ann) and drop_silent(dense, trainer.sample)
+            mlp = (dense := mlp or ann) and drop_silent(dense, trainer.range_rows)
         return Models(*(each and trainer.finish(each) for each in (ann, snn, mlp)))
 
     holdout = finished(ann, snn, mlp)
@@ -170,8 +169,12 @@ def _prepare_search(
     kept, held = rows[split.kept], rows[split.held]
     mean = mean_distribution(kept.D, kept.weights)
     answers = None if teacher is None else teacher.predict(held.levels)
-    validation = Validation(task.X[split.held], held.D, held.weights, mean, answers)
+    validation = Validation(
+        task.X[split.held], held.D, held.weights, mean, answers, split.held_groups
+    )
     if teacher is None:
         return Search(trainer, real_set(kept), validation)
     epochs, deadline = TRIAL * task.recipe.epochs, trainer.clock.part(0.1)
-    return Search(trainer, synthetic_set(teacher, kept, epochs, deadline), validation)
+    training_set = synthetic_set(teacher, kept, epochs, deadline)
+    trainer = replace(trainer, synthetic=training_set.levels[:_SAMPLE_ROWS])
+    return Search(trainer, training_set, validation)

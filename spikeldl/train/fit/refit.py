@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 
-from spikeldl.network import Network, simulate
+from spikeldl.network import Network
 from spikeldl.train.fit.rows import Rows
 from spikeldl.train.fit.search import Candidate
-from spikeldl.train.fit.spikes import TUNING, tune, tuning_set
+from spikeldl.train.fit.spikes import TUNING, convert_with_fewest_steps, tune, tuning_set
 from spikeldl.train.fit.trainer import Trainer
 from spikeldl.train.fit.training_set import TrainingSet, real_set, synthetic_set
-from spikeldl.train.fit.validation import observed_kl
 from spikeldl.train.teacher import Teacher
+
+# A net with fewer weights trains for longer, up to twice as long. It is quick, and gains most,
+# unless the teacher had too few rows to know any detail.
+_SMALL_WEIGHTS, _FEW_ROWS, _MOST_STRETCH = 40_000, 500, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +37,10 @@ def refit_ann(
     """Train `chosen` on with a teacher's answers, for `share` of the epochs, or anew without."""
     epochs: float = trainer.recipe.epochs
     if training_set.real is None:
-        model, epochs = trainer.unfold(chosen.network), share * epochs
+        n_weights = chosen.shape.n_weights(training_set.levels.shape[1])
+        stretch = min(_SMALL_WEIGHTS / n_weights, len(trainer.rows) / _FEW_ROWS, _MOST_STRETCH)
+        epochs *= share * max(stretch, 1)
+        model = trainer.unfold(chosen.network)
     else:
         model = trainer.new_model(chosen.shape)
         # Where the trial stopped early, more epochs would only overfit.
@@ -45,21 +51,22 @@ def refit_ann(
     ]
 
 
-def refit_snn(
-    trainer: Trainer, chosen: Candidate, ann: Network, training_set: TrainingSet, allowed_kl: float
+def refit_rival(
+    trainer: Trainer, chosen: Candidate, ann: Candidate, final: Network, training_set: TrainingSet
 ) -> Network:
-    """Convert and tune `ann` as `chosen` was. Spend more steps if it loses over `allowed_kl`."""
-    recipe, n_steps = trainer.recipe, chosen.network.n_steps or 0
-    epochs, answers = TUNING * recipe.epochs, simulate(ann, trainer.sample)
+    """Train the rival for as long as the SNN was, tuning included. `final` is `ann`, refitted."""
+    if chosen.shape != ann.shape or training_set.real is not None:
+        return refit_ann(trainer, chosen, training_set, 1 + TUNING, 0.9)
+    model, epochs = trainer.unfold(final), TUNING * trainer.recipe.epochs
+    deadline = trainer.clock.part(0.9)
+    return trainer.train(model, training_set, epochs, tuning=True, deadline=deadline)[0]
+
+
+def refit_snn(
+    trainer: Trainer, chosen: Candidate, ann: Network, training_set: TrainingSet, price: float
+) -> Network:
+    """Convert `ann` and tune it. Having learnt more than `chosen`, it may need more steps."""
+    snn = convert_with_fewest_steps(trainer, ann, price, chosen.network.n_steps or 0)
+    epochs = TUNING * trainer.recipe.epochs
     training_set = tuning_set(trainer, ann, training_set, epochs)
-
-    def loss(snn: Network) -> float:
-        return observed_kl(answers, simulate(snn, trainer.sample))
-
-    # This ANN has learnt finer detail than the one on which the steps were chosen.
-    for more in (steps for steps in recipe.steps if steps > n_steps):
-        if loss(trainer.convert(ann, n_steps)) <= loss(trainer.convert(ann, more)) + allowed_kl / 3:
-            break
-        n_steps = more
-    converted = trainer.convert(ann, n_steps)
-    return tune(trainer, converted, training_set, epochs, chosen.activity_penalty, 0.3)
+    return tune(trainer, snn, training_set, epochs, chosen.activity_penalty, 0.3)

@@ -54,6 +54,7 @@ class Split:
     held: np.ndarray  # The validation rows.
     kept: np.ndarray  # The rows outside the first fold, labelled or not.
     by: str | None  # "group" or "time", where those are held out whole.
+    held_groups: np.ndarray | None = None  # Of the validation rows.
 
 
 def hold_out(
@@ -80,4 +81,5 @@ def hold_out(
     if groups is not None and by == "group":
         is_kept &= ~np.isin(groups, groups[first])
     held = first[:: 1 + (len(first) - 1) // (2 * _MOST_FOLD_ROWS)]
-    return Split(labelled, folds, held, np.flatnonzero(is_kept), by)
+    held_groups = groups[held] if groups is not None and by == "group" else None
+    return Split(labelled, folds, held, np.flatnonzero(is_kept), by, held_groups)

@@ -18,10 +18,15 @@ from spikeldl.train.shapes import Shape
 TRIAL = 0.3
 # What twice the cost must gain, as a share of the accuracy budget.
 _PRICE = 1 / 3
-# In weights: what any model costs, the size at which growth costs double, and a pair's attention.
-_OVERHEAD, _LARGE, _ATTENTION = 2_000, 100_000, 40
+# With fewer rows than this the teacher is rough itself, so copying it closely is worth less.
+_ENOUGH_ROWS = 800
+# The engine's work, in dense weights: for a call, a neuron, a weight that is reached by skipping,
+# and attention between two labels.
+_CALL, _NEURON, _SKIPPED, _ATTENTION = 2_000, 15, 1.3, 40
+# At this cost a model leaves a small CPU's cache, and growth has twice the price.
+_LARGE = 100_000
 # The share of its distance from the teacher that a model makes up when its cost doubles, at most.
-_CLOSING = 0.35
+_CLOSING = 0.3
 _COST_ROWS = 256
 
 
@@ -35,13 +40,22 @@ class Candidate:
     weights_read: float
     epochs: float = 0.0
     activity_penalty: float = 0.0
+    source: "Candidate | None" = None  # The ANN that an SNN was converted from.
 
     @property
     def cost(self) -> float:
         """Return the work for one row, in weights."""
         network = self.network
-        attention = _ATTENTION * network.n_labels**2 if network.head.key_width else 0
-        return self.weights_read + attention + _OVERHEAD
+        cost = self.weights_read + _CALL + _NEURON * sum(network.widths)
+        if network.n_steps:
+            cost += (_SKIPPED - 1) * min(self.weights_read, self.hidden_weights)
+        return cost + (_ATTENTION * network.n_labels**2 if network.head.key_width else 0)
+
+    @property
+    def hidden_weights(self) -> int:
+        """Return how many weights follow a neuron, and so can be skipped with it."""
+        later = [layer.affine for layer in self.network.layers[1:]]
+        return sum(affine.weight.size for affine in (*later, self.network.head.readout))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +82,13 @@ class Search:
         cost = weights_read(network, self.validation.X[:_COST_ROWS])
         return Candidate(stage, shape, network, self.validation.risk(network), cost)
 
-    def train(self, shape: Shape, activity_penalty: float = 0.0, share: float = 1.0) -> Candidate:
+    def train(self, shape: Shape, activity_penalty: float = 0.0) -> Candidate:
         """Train an ANN from the start. On real rows, which it could overfit, it stops early."""
         trainer, is_real = self.trainer, self.training_set.real is not None
         network, epochs = trainer.train(
             trainer.new_model(shape),
             self.training_set,
-            self.epochs * (1 if is_real else share),
+            self.epochs,
             activity_penalty=activity_penalty,
             validation=self.validation if is_real and trainer.recipe.early_stopping else None,
             deadline=trainer.clock.part(0.06 if trainer.recipe.refit else 0.4),
@@ -84,7 +98,10 @@ class Search:
 
     def price(self, risk: float) -> float:
         """Return the KL that a doubling of the cost must gain, for models of about this risk."""
-        return _PRICE * self.trainer.recipe.accuracy_budget * self.validation.stake(risk)
+        roughness = max(1, _ENOUGH_ROWS / len(self.trainer.rows)) ** 0.5
+        return (
+            _PRICE * roughness * self.trainer.recipe.accuracy_budget * self.validation.stake(risk)
+        )
 
     def cheapest_that_ties(self, candidates: Sequence[Candidate]) -> Candidate:
         """Choose by a margin that grows with the ratio of costs.

@@ -15,7 +15,7 @@ from spikeldl.train.fit.validation import Validation
 from spikeldl.train.model.encoding import describe
 
 _ACTIVITY_ROWS = 512
-# A model must cut the training mean's KL by this share to count as having learnt something.
+# A model must cut the training mean's KL by this share, and beyond chance, to count as better.
 _LEAST_GAIN = 0.01
 
 
@@ -31,6 +31,7 @@ def summarise(fit: Fit, holdout: Models, final: Models) -> dict[str, Any]:
         if Q is not None
     }
     main = "snn" if "snn" in scores else "mlp"
+    is_clear = validation.is_clearly_worse(validation.mean, np.asarray(answers[main]))
     choices = [each for each in (fit.shape, fit.ann, fit.snn, fit.rival) if each]
     chosen = [each.best for each in (fit.ann or fit.shape, fit.snn, fit.rival) if each]
     tried = [
@@ -59,7 +60,7 @@ def summarise(fit: Fit, holdout: Models, final: Models) -> dict[str, Any]:
         "tried": [*([_linear(fit)] if fit.linear_kl is not None else []), *tried],
         "shape_reason": fit.shape.reason if fit.shape else "the best so far",
         "scores": scores,
-        "beats_mean": scores[main]["kl"] < (1 - _LEAST_GAIN) * scores["mean"]["kl"],
+        "beats_mean": scores[main]["kl"] < (1 - _LEAST_GAIN) * scores["mean"]["kl"] and is_clear,
         "within_budget": fit.snn is None or fit.snn.is_met,
         "dense_kl": fit.shape and validation.kl(simulate(fit.shape.best.network, validation.X)),
         "models": {name: _cost(net, rows) for name, net in vars(final).items() if net},

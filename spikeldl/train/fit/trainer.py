@@ -16,6 +16,7 @@ from spikeldl.train.fit.validation import Validation, mean_distribution
 from spikeldl.train.fit.warm_start import take_over
 from spikeldl.train.losses import fill_unobserved
 from spikeldl.train.model.conditioning import fit_conditioner
+from spikeldl.train.model.decoding import to_features
 from spikeldl.train.model.encoding import to_levels
 from spikeldl.train.model.head import AttentionHead, LinearHead
 from spikeldl.train.model.idr import IDR
@@ -42,6 +43,8 @@ _PATIENCE, _SOUP = 50, 5
 _RISE = 3e-5
 _TUNING_RATE, _FIRST_LAYER_PACE = 0.25, 0.5
 _PAPER_TUNING = Plan(0, 256, learning_rate=5e-4, one_cycle=True)
+# A net that is penalised from its first update loses neurons before it knows which it needs.
+_RAMP = 0.4
 _CHUNK_ROWS = 512
 
 
@@ -56,11 +59,18 @@ class Trainer:
     device: torch.device | str = "cpu"
     progress: Progress = field(default_factory=Progress)
     clock: Clock = field(default_factory=lambda: Clock(None))
+    synthetic: np.ndarray | None = None  # Levels of rows that reach as far as new ones may.
     latest: Network | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self._conditioner = fit_conditioner(self.rows.levels)
         self._labels = self.rows.D[self.rows.is_labelled]
+        # The rows that set the ranges of activations, as levels and as raw features.
+        self._range_levels, self.range_rows = self.rows.levels, self.sample
+        if self.synthetic is not None:
+            raw = to_features(self.rows.encoding, self.rows.schema, self.synthetic)
+            self._range_levels = np.vstack([self.rows.levels, self.synthetic])
+            self.range_rows = np.vstack([self.sample, raw])
 
     def new_model(self, shape: Shape) -> IDR:
         """Return a model to train."""
@@ -102,8 +112,8 @@ class Trainer:
             phases = np.random.default_rng(0).random(ann.encoding.n_inputs)
             marks = np.floor(np.arange(n_steps + 1)[:, None] * VISIBLE_SHARE + phases)
             views = np.diff(marks, axis=0)
-        ann = equalise(ann, self.sample) if self.recipe.equalise else ann
-        return convert(ann, self.sample, self.recipe.mode, n_steps, views)
+        ann = equalise(ann, self.range_rows) if self.recipe.equalise else ann
+        return convert(ann, self.range_rows, self.recipe.mode, n_steps, views)
 
     def finish(self, network: Network) -> Network:
         """Return `network` with what a saved one holds beside its weights."""
@@ -130,7 +140,8 @@ class Trainer:
         masks = build_masks(self._labels, 0 if tuning else recipe.n_subtasks, seed=0)
         objective = Objective(recipe, width, masks).to(self.device)
         modules = nn.ModuleList([model, objective])
-        batch_loss = self.batch_loss(model, objective, training_set, activity_penalty)
+        ramp_rows = 0 if tuning else _RAMP * epochs * training_set.epoch_rows
+        batch_loss = self.batch_loss(model, objective, training_set, activity_penalty, ramp_rows)
         plan = replace(self._plan(width, tuning), epochs=max(1, round(epochs)))
         n_rows = max(1, round(training_set.epoch_rows * epochs / plan.epochs))
         try:
@@ -161,7 +172,7 @@ class Trainer:
         finally:
             if not all(parameter.isfinite().all() for parameter in model.parameters()):
                 raise SettingError("Training diverged. Lower the learning rate or loss weights.")
-            self.latest = model.fold(self.rows.schema, torch.from_numpy(self.rows.levels))
+            self.latest = model.fold(self.rows.schema, torch.from_numpy(self._range_levels))
         return self.latest, epochs * kept / plan.epochs
 
     def batch_loss(
@@ -170,8 +181,9 @@ class Trainer:
         objective: Objective,
         training_set: TrainingSet,
         activity_penalty: float = 0.0,
+        ramp_rows: float = 0.0,
     ) -> Callable[[Tensor], Tensor]:
-        """Return the loss that `train` minimises."""
+        """Return the loss that `train` minimises. The penalty rises over the first `ramp_rows`."""
         all_levels = torch.from_numpy(training_set.levels).to(self.device)
         all_labels = torch.from_numpy(training_set.D).to(self.device)
         real = training_set.real
@@ -179,10 +191,11 @@ class Trainer:
         augment = "none" if real is None else self.recipe.augment
         weights = real.weights if real is not None and np.ptp(real.weights) else None
         order = all_labels.new_empty(0, dtype=torch.long)
+        n_seen = 0
 
         def batch_loss(places: Tensor) -> Tensor:
             # An epoch may be a fraction of the rows, so their order runs on across epochs.
-            nonlocal order
+            nonlocal order, n_seen
             if len(order) < len(places):
                 order = _shuffled(len(all_labels), weights).to(self.device)
             rows, order = order[: len(places)], order[len(places) :]
@@ -195,14 +208,16 @@ class Trainer:
             outputs = model(levels)
             loss = objective(outputs, D)
             if activity_penalty:
-                loss = loss + activity_penalty * activity_cost(outputs.layers)
+                n_seen += len(rows)
+                weight = activity_penalty * n_seen / max(n_seen, ramp_rows)
+                loss = loss + weight * activity_cost(outputs.layers)
             return loss
 
         return batch_loss
 
     def _plan(self, width: int, tuning: bool) -> Plan:
         recipe, rate = self.recipe, self.recipe.rate_for(width)
-        plan = Plan(0, recipe.batch_size, rate, recipe.weight_decay, one_cycle=True)
+        plan = Plan(0, recipe.batch_size, rate, recipe.decay_for(width), one_cycle=True)
         if recipe.rate_schedule == "constant":
             rise = round(rate / _RISE)
             constant = replace(plan, one_cycle=False, warm_up=rise, patience=_PATIENCE, soup=_SOUP)

@@ -9,6 +9,7 @@ from spikeldl.network import Network, simulate
 _FLOOR = 1e-9
 # With this many validation rows, their labels count as much as the teacher's answers.
 _EVEN_ROWS = 2_000
+_FEWEST_GROUPS = 4
 
 
 def observed_kl(D: np.ndarray, Q: np.ndarray, weights: np.ndarray | None = None) -> float:
@@ -39,6 +40,7 @@ class Validation:
     weights: np.ndarray
     mean: np.ndarray  # (L,)
     teacher_answers: np.ndarray | None = None  # (n, L)
+    groups: np.ndarray | None = None  # (n,)
 
     def kl(self, Q: np.ndarray) -> float:
         """Return the KL of the answers `Q`, or of one answer for all rows."""
@@ -57,11 +59,15 @@ class Validation:
         trust = len(Q) / (len(Q) + _EVEN_ROWS)
         return trust * self.kl(Q) + (1 - trust) * expected
 
-    def is_clearly_worse(self, network: Network, other: Network, allowed_kl: float) -> bool:
-        """Return whether the labels put `network` more than `allowed_kl` behind, beyond chance."""
-        ours, theirs = (_kl_by_row(self.D, simulate(each, self.X)) for each in (network, other))
+    def is_clearly_worse(self, Q: np.ndarray, other: np.ndarray, allowed_kl: float = 0) -> bool:
+        """Return whether the answers `Q` lose more than `allowed_kl` on `other`, beyond chance."""
+        ours, theirs = (_kl_by_row(self.D, np.broadcast_to(A, self.D.shape)) for A in (Q, other))
         excess = (ours - theirs) * self.weights / self.weights.mean()
-        return bool(excess.mean() - excess.std() / len(excess) ** 0.5 > allowed_kl)
+        deviations = excess - excess.mean()
+        if self.groups is not None and len(np.unique(self.groups)) >= _FEWEST_GROUPS:
+            # The rows of one group err together.
+            deviations = np.bincount(self.groups, deviations)
+        return bool(excess.mean() - 2 * np.linalg.norm(deviations) / len(excess) > allowed_kl)
 
     def stake(self, risk: float) -> float:
         """Return what tolerances are shares of: about a model's KL.
@@ -70,4 +76,4 @@ class Validation:
         share of KL would use a weak signal up. It is more where next to no KL is left.
         """
         gain = max(self.kl(self.mean) - risk, 0.02 * risk)
-        return max(min((gain * risk) ** 0.5, risk), 0.03 * gain, _FLOOR)
+        return max(min((gain * risk) ** 0.5, risk), 0.05 * gain, _FLOOR)

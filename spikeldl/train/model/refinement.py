@@ -17,8 +17,8 @@ _BLUR = 2
 # A level is crowded where it merges this share of a column's rows, leaving its commonest value out.
 _CROWD, _FEWEST_CROWDED = 0.1, 8
 # What the levels lose must be this share of one label's variance, and far beyond chance.
-_LEAST_LOSS, _LEAST_F_RATIO = 0.01, 25.0
-_N_LEAVES = 48
+_LEAST_LOSS, _LEAST_F_RATIO = 0.01, 15.0
+_N_LEAVES = 32
 _MOST_CELLS, _MOST_ROWS, _MOST_LABELS = 300_000, 50_000, 32
 _MOST_CROWDED = 1_000
 
@@ -26,17 +26,18 @@ _MOST_CROWDED = 1_000
 def refine_encoding(encoding: Encoding, X: np.ndarray, D: np.ndarray, schema: Schema) -> Encoding:
     """Return `encoding` with the further inputs that the rows X and their labels D call for."""
     rows = _sample(D, min(_MOST_ROWS, max(2_000, _MOST_CELLS // X.shape[1])))
-    sample = X[rows]
-    splits = _splits_on_raw_features(sample, targets := _targets(D[rows]))
+    sample, targets = X[rows], _targets(D[rows])
+    # Two halves with a like share of each label. What one finds, the other must confirm.
+    halves = np.argsort(np.argsort(targets.argmax(axis=1), kind="stable")) % 2 == 0
+    splits = _splits_on_raw_features(sample, targets, halves)
     sources = np.setdiff1d(np.arange(X.shape[1]), list(schema.categories))
     for _ in range(_N_ROUNDS):
         places = _places(encoding, sample)
         merged = {at: found for at in sources if (found := _crowd(sample[:, at], places[:, at]))}
         merged = dict(list(merged.items())[:_MOST_CROWDED])
         for source, node_rows, is_left in splits:
-            if source in sources and (
-                found := _blurred(places[node_rows, source], is_left, targets[node_rows], len(rows))
-            ):
+            node = places[node_rows, source], is_left, targets[node_rows], halves[node_rows]
+            if source in sources and (found := _blurred(*node, len(rows))):
                 merged.setdefault(source, []).extend(found)
         further = []
         for source, bands in merged.items():
@@ -71,19 +72,20 @@ def _targets(D: np.ndarray) -> np.ndarray:
 
 
 def _splits_on_raw_features(
-    X: np.ndarray, targets: np.ndarray
+    X: np.ndarray, targets: np.ndarray, halves: np.ndarray
 ) -> list[tuple[int, np.ndarray, np.ndarray]]:
-    """Grow the quick model, a tree. Return each split's feature, its rows, and which go left."""
+    """Grow the quick model, a tree, on each half. Return each split's feature, rows and sides."""
     # Ranks, since the tree takes values closer than 1e-7 for equal.
     ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in X.T])
     ranks = np.where(np.isnan(X), np.nan, ranks).astype(np.float32)
-    model = DecisionTreeRegressor(max_leaf_nodes=_N_LEAVES, min_samples_leaf=2, random_state=0)
-    tree, paths = model.fit(ranks, targets).tree_, model.decision_path(ranks).tocsc()
-    splits = []
-    for node in np.flatnonzero(tree.children_left >= 0):
-        source, rows = int(tree.feature[node]), paths[:, node].indices
-        rows = rows[~np.isnan(X[rows, source])]
-        splits.append((source, rows, ranks[rows, source] <= tree.threshold[node]))
+    model, splits = DecisionTreeRegressor(max_leaf_nodes=_N_LEAVES, random_state=0), []
+    for half in (halves, ~halves):
+        tree = model.fit(ranks[half], targets[half]).tree_
+        paths = model.decision_path(ranks).tocsc()
+        for node in np.flatnonzero(tree.children_left >= 0):
+            source, rows = int(tree.feature[node]), paths[:, node].indices
+            rows = rows[~np.isnan(X[rows, source])]
+            splits.append((source, rows, ranks[rows, source] <= tree.threshold[node]))
     return splits
 
 
@@ -107,20 +109,29 @@ def _crowd(values: np.ndarray, places: np.ndarray) -> list[tuple[int, int]]:
 
 
 def _blurred(
-    places: np.ndarray, is_left: np.ndarray, targets: np.ndarray, n_rows: int
+    places: np.ndarray, is_left: np.ndarray, targets: np.ndarray, halves: np.ndarray, n_rows: int
 ) -> list[tuple[int, int]]:
     """Return the places about a split's threshold, if the levels lose much of what it gains."""
     if is_left.all() or not is_left.any():
         return []
     threshold = (places[is_left].max() + places[~is_left].min()) / 2
     is_near = np.abs(places - threshold) <= _BLUR
-    left, right = targets[is_near & is_left], targets[is_near & ~is_left]
-    if min(len(left), len(right)) < 2 or (n_near := len(left) + len(right)) < 4:
-        return []
-    loss = len(left) * len(right) / n_near * np.square(left.mean(axis=0) - right.mean(axis=0))
+    one, other = (
+        _clear_differences(targets[near & is_left], targets[near & ~is_left], n_rows / 2)
+        for near in (is_near & halves, is_near & ~halves)
+    )
+    is_confirmed = (one * other > 0).any()
+    return [(int(places[is_near].min()), int(places[is_near].max()))] if is_confirmed else []
+
+
+def _clear_differences(left: np.ndarray, right: np.ndarray, n_rows: float) -> np.ndarray:
+    """Return by how much each label differs between two sides, or 0 where that matters little."""
+    if not (len(left) and len(right)) or (n_near := len(left) + len(right)) < 3:
+        return np.zeros(left.shape[1])
+    differences = left.mean(axis=0) - right.mean(axis=0)
+    loss = len(left) * len(right) / n_near * differences**2
     noise = (len(left) * left.var(axis=0) + len(right) * right.var(axis=0)) / (n_near - 2)
-    is_clear = (loss > _LEAST_LOSS * n_rows) & (loss > _LEAST_F_RATIO * noise)
-    return [(int(places[is_near].min()), int(places[is_near].max()))] if is_clear.any() else []
+    return differences * ((loss > _LEAST_LOSS * n_rows) & (loss > _LEAST_F_RATIO * noise))
 
 
 def _joined(bands: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""Kernel ridge regression with a Laplace kernel, under several measures of distance.
+"""Kernel ridge regression with a Laplace kernel under several measures, and a Gaussian one.
 
 Some measures are learnt: they stretch the directions along which an earlier fit changes most, as
 recursive feature machines do.
@@ -21,7 +21,7 @@ from spikeldl.train.teacher.examples import Examples
 _MOST_ROWS, _MOST_COMPARED_ROWS = 8_000, 4_000
 _PENALTIES = (0.02, 0.4, 3.0)
 # How far apart two typical rows are, in the kernel's widths. "near" heeds only close neighbours.
-_WIDE, _NEAR = 0.5, 4.0
+_WIDE, _APART = 0.5, {"near": 4.0, "gaussian": 0.8}
 _WHITENING = 0.4
 _GRADIENT_ROWS = 1_000
 _GRADIENT_LABELS = 8
@@ -33,8 +33,10 @@ _LEARNT = {
     "turned": ("plain", True),
     "white-turned": ("white", True),
 }
-_TURNING = ("turned", "white", "white-turned")
-KERNELS = {f"kernel {name}": name for name in ("plain", "near", "white", *_LEARNT)}
+_TURNING = ("turned", "white-turned")
+KERNELS = {
+    f"kernel {name}": name for name in ("plain", "near", "gaussian", "reweighted", *_TURNING)
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +49,14 @@ class KernelMachine:
     lengths: Tensor  # (n,) the landmarks' squared norms
     weight: Tensor  # (penalties, 2, L, n)
     offset: Tensor  # (2, L, 1): the mean degree and the mean root
+    is_gaussian: bool
 
     def __call__(self, levels: np.ndarray) -> Tensor:
         """Return (variants, n, L) degrees, not yet normalised."""
         outputs = []
         for chunk in torch.from_numpy(levels).split(max(128, _CHUNK_CELLS // len(self.lengths))):
             rows = _measure(chunk - self.centre, self.metric)
-            kernel = _distances(self.landmarks, self.lengths, rows).neg_().exp_()
+            kernel = _kernel(_distances(self.landmarks, self.lengths, rows), self.is_gaussian)
             outputs.append(self.weight @ kernel + self.offset)
         degrees, roots = torch.cat(outputs, 3).unbind(1)
         # A squared mean root falls short of the mean degree by the root's variance.
@@ -80,10 +83,9 @@ def fit_kernels(
 
     @cache
     def fitted(name: str, used: Tensor | None = None) -> KernelMachine:
-        apart = _NEAR if name == "near" else _WIDE
         if used is None:
-            return _fit(few, metric_of(name), apart, [True] * len(_PENALTIES))
-        return _fit(examples, metric_of(name), apart, used.view(2, -1).any(0).tolist())
+            return _fit(few, metric_of(name), name, [True] * len(_PENALTIES))
+        return _fit(examples, metric_of(name), name, used.view(2, -1).any(0).tolist())
 
     may_turn = examples.features.shape[1] <= MOST_WHITENED
     return {
@@ -93,19 +95,19 @@ def fit_kernels(
     }
 
 
-def _fit(examples: Examples, metric: Tensor, apart: float, is_used: list[bool]) -> KernelMachine:
+def _fit(examples: Examples, metric: Tensor, name: str, is_used: list[bool]) -> KernelMachine:
     real, D = torch.from_numpy(examples.features).float(), torch.from_numpy(examples.D)
     row_weights = torch.from_numpy(examples.weights)
     # The median leaves a sparse column's zeros as they are.
     centre = real[:1_000].median(0).values
     rows = _measure(real - centre, metric)
-    scale = apart / (2 * rows.var(0, correction=0).sum()).sqrt().clamp_min(1e-9)
+    scale = _APART.get(name, _WIDE) / (2 * rows.var(0, correction=0).sum()).sqrt().clamp_min(1e-9)
     metric, rows = metric * scale, rows * scale
     landmarks, lengths = rows, rows.square().sum(1)
     if rows.count_nonzero() < 0.05 * rows.numel():
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             landmarks = rows.to_sparse_csr()
-    kernel = _distances(landmarks, lengths, rows).neg_().exp_()
+    kernel = _kernel(_distances(landmarks, lengths, rows), name == "gaussian")
     targets = torch.stack([D.T, D.T.sqrt()])
     offset = (targets * row_weights).sum(2, keepdim=True) / row_weights.sum()
     weight = targets.new_zeros(len(_PENALTIES), *targets.shape)
@@ -114,7 +116,7 @@ def _fit(examples: Examples, metric: Tensor, apart: float, is_used: list[bool]) 
         factor = torch.linalg.cholesky(kernel.T)
         solved = torch.cholesky_solve((targets - offset).flatten(0, 1).T, factor)
         weight[index] = solved.T.reshape(targets.shape)
-    return KernelMachine(metric, centre, landmarks, lengths, weight, offset)
+    return KernelMachine(metric, centre, landmarks, lengths, weight, offset, name == "gaussian")
 
 
 def _learn_metric(machine: KernelMachine, turn: bool) -> Tensor:
@@ -135,6 +137,10 @@ def _learn_metric(machine: KernelMachine, turn: bool) -> Tensor:
     relevance = relevance.relu() + 1e-20
     stretch = (axes * (relevance / relevance.max()) ** 0.25).T.float()
     return stretch * machine.metric if machine.metric.ndim == 1 else stretch @ machine.metric
+
+
+def _kernel(distances: Tensor, is_gaussian: bool) -> Tensor:
+    return (distances.square_() if is_gaussian else distances).neg_().exp_()
 
 
 def _measure(centred: Tensor, metric: Tensor) -> Tensor:

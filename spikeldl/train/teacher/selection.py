@@ -19,6 +19,7 @@ from spikeldl.train.teacher.blend import Blend
 from spikeldl.train.teacher.examples import Examples, Member
 from spikeldl.train.teacher.neighbourhoods import Neighbourhoods, describe, find_neighbourhoods
 from spikeldl.train.teacher.net import fit_net
+from spikeldl.train.teacher.ordinal import OrdinalLink
 from spikeldl.train.teacher.trial import Trial, fit_members
 
 _MOST_NETS = 4
@@ -79,6 +80,11 @@ def select_teacher(
         found = find_neighbourhoods(features[split.kept])
         neighbourhoods = found if trial.neighbourhoods_may_help(found) else None
     standing = trial.best_blend(neighbourhoods)
+    if rows.schema.task == "ordered" and len(mean) > 2:
+        seen = filled[standing.rows], torch.from_numpy(weights[standing.rows])
+        link = OrdinalLink.fit(standing.answers, *seen, mean)
+        linked = replace(standing.blend, link=link)
+        standing = replace(standing, blend=linked, answers=link(standing.answers))
     if len(gaps := observed.isnan().any(1).nonzero()[:, 0]):
         guesses = torch.from_numpy(standing.blend.predict(examples.features[gaps.numpy()]))
         filled = filled.index_copy(0, gaps, fill_unobserved(guesses, observed[gaps]))
@@ -105,7 +111,9 @@ def refit_blend(
     if "net" in members:
         # Nets differ by luck, so their mean is better than the single ones that were weighed.
         fresh = [members["net"]]
-        while len(fresh) < min(_MOST_NETS, 8 * float(weights["net"])) and not is_late(deadline):
+        while len(fresh) < min(_MOST_NETS, round(12 * float(weights["net"]))) and not is_late(
+            deadline
+        ):
             fresh.append(fit_net(examples, deadline))
         shares = torch.tensor([2.0] * len(fresh) + [1.0] * len(nets))
         members["net"] = lambda rows: torch.cat([net(rows) for net in [*fresh, *nets]])

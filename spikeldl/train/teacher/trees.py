@@ -28,7 +28,7 @@ def fit_forest(examples: Examples, deadline: float | None = None) -> Member:
     forest = ExtraTreesRegressor(
         _N_TREES,
         min_samples_leaf=2,
-        max_features=max(min(n_features, 6), min(round(0.3 * n_features), 128)),
+        max_features=max(min(n_features, 6), min(round(0.3 * n_features), 80)),
         n_jobs=torch.get_num_threads(),
         random_state=int(torch.randint(2**31, ())),
     )

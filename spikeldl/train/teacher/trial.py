@@ -30,6 +30,9 @@ _COMPARED_ROWS = 180
 _TRIAL_ROWS, _TRIAL_ANSWERS = 2_000, 800
 # Neighbourhoods double the features and so cost time. They must lower the KL by this share.
 _LEAST_GAIN = 0.03
+# A member is dropped once it trails the blend by this share over the root of the rows answered,
+# and by what a confident mistake on one of them would add.
+_BEHIND, _SURE_KL = 2.0, 15.0
 
 # The members to fit, by name, each with its variants' weights where only those are needed.
 Wanted = Mapping[str, Tensor | None]
@@ -43,7 +46,7 @@ class Standing:
     nets: list[Member]  # Of every fold.
     rows: np.ndarray  # Answered so far.
     answers: Tensor  # (n, L): the blend's, each from members that did not learn from the row.
-    cross_entropy: float
+    kl: float  # Of those answers.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,7 @@ class Trial:
         ]
 
     def best_blend(self, neighbourhoods: Neighbourhoods | None) -> Standing:
-        """Cross-validate with `neighbourhoods`, unless the members start out better without."""
+        """Cross-validate with `neighbourhoods`, unless they start out as well without."""
         rounds = self._cross_validate(neighbourhoods)
         standing = _until_comparable(rounds)
         if neighbourhoods and not is_late(self.deadline):
@@ -74,7 +77,7 @@ class Trial:
             with seeded(0):  # If it loses, it leaves no trace in the model.
                 plain = _until_comparable(plain_rounds)
             is_comparable = len(plain.rows) == len(standing.rows)
-            if is_comparable and plain.cross_entropy < standing.cross_entropy:
+            if is_comparable and standing.kl > (1 - _LEAST_GAIN) * plain.kl:
                 rounds, standing = plain_rounds, plain
         return standing if self.is_quick else [standing, *rounds][-1]
 
@@ -91,14 +94,21 @@ class Trial:
             self.advance(1)
             first = first or members
             nets += [members["net"]] if "net" in members else []
-            new = {n: normalise(ask(examples.features[held]), mean) for n, ask in members.items()}
+            new = {
+                n: normalise(n, ask(examples.features[held]), mean) for n, ask in members.items()
+            }
             answers = {n: torch.cat([answers[n], new[n]], 1) if answers else new[n] for n in new}
             rows = np.concatenate(judged[: number + 1])
-            mix, Q, loss = blend(answers, self.observed[rows], examples.weights[rows], mean)
+            D, weights = self.observed[rows], examples.weights[rows]
+            mix, Q = blend(answers, D, weights, mean)
             chosen = {name: first[name] for name in mix.weights}
             mix = replace(mix, members=chosen, neighbourhoods=neighbourhoods)
-            yield Standing(mix, nets, rows, Q, loss)
-            wanted = {name: None for name in answers if name != "net" or name in mix.weights}
+            yield (standing := Standing(mix, nets, rows, Q, _kl(D, Q, weights)))
+            wanted = {
+                name: None
+                for name, variants in answers.items()
+                if name in mix.weights or (name != "net" and _may_join(variants, D, standing))
+            }
             # Nets are slow, so the more they weigh, the sooner the folds end.
             enough = _ENOUGH_ROWS / (1 + 10 * float(mix.weights.get("net", 0)))
             is_large = len(kept) > _MOST_FOLD_ROWS or len(rows) * len(mean) > _MOST_JUDGED_CELLS
@@ -117,7 +127,7 @@ class Trial:
             kept = kept[torch.randperm(len(kept))[:_TRIAL_ROWS].numpy()]
             for examples in both:
                 (machine,) = fit_kernels(examples[kept], {"kernel turned": None}).values()
-                answers = normalise(machine(examples.features[held]), self.mean).numpy()
+                answers = normalise("kernel", machine(examples.features[held]), self.mean).numpy()
                 losses.append([observed_kl(self.observed[held].numpy(), Q) for Q in answers])
         if not losses:
             return False
@@ -131,6 +141,17 @@ class Trial:
 def fit_members(examples: Examples, wanted: Wanted, deadline: float | None) -> dict[str, Member]:
     others = {name: fit(examples, deadline) for name, fit in _MEMBERS.items() if name in wanted}
     return {**fit_kernels(examples, wanted), **others}
+
+
+def _may_join(variants: Tensor, D: Tensor, standing: Standing) -> bool:
+    """Return whether a member with no weight so far is near enough to earn some in later folds."""
+    one_mistake = _SURE_KL * float(D.nan_to_num().var(0).sum()) / len(D)
+    allowed = standing.kl * (1 + _BEHIND / len(D) ** 0.5) + one_mistake
+    return min(_kl(D, Q) for Q in variants) <= allowed
+
+
+def _kl(D: Tensor, Q: Tensor, weights: np.ndarray | None = None) -> float:
+    return observed_kl(D.numpy(), Q.numpy(), weights)
 
 
 def _until_comparable(rounds: Iterator[Standing]) -> Standing:
