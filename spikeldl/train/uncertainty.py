@@ -80,14 +80,14 @@ def _fit_shape(
         optimiser.zero_grad()
         curves = (rises @ ramp.flatten(0, 1).T).view(3, *Q.shape)
         logs = (curves + (shared + own + start)[..., None]).clamp(-15, 15)
-        surprise = logs[0] + 0.5 * squared * (-2 * logs[0]).exp()
+        log_loss = logs[0] + 0.5 * squared * (-2 * logs[0]).exp()
         reach = logs[1:].exp()
         scores = (outward / reach).amax(0).sort(descending=True).values
         reach = reach * (blur * scores).sum(1, keepdim=True)
         width = torch.lerp(reach.minimum(room), reach, _CLIPPED_COST)
         cost = ((width + _MISS_COST * (outward - reach).relu()) * seen).sum()
         penalty = _CURVE_PENALTY * rises.square().sum() + _LABEL_PENALTY * own.square().sum()
-        total = (cost + _TINY).log() + ((surprise * seen).sum() + penalty) / seen.sum()
+        total = (cost + _TINY).log() + ((log_loss * seen).sum() + penalty) / seen.sum()
         total.backward()
         return total
 
