@@ -68,40 +68,38 @@ def run_stages(task: Task, progress: Progress) -> Iterator[Fit]:
         search = replace(search, training_set=real_set(rows[split.kept]))
         yield (fit := replace(fit, shape=shape))
 
-    ann, snn, rival = shape, None, None
     if task.spiking:
         progress.begin(f"Converting to spikes at {recipe.mode}", 0.55, 3)
         ann = choose_ann(search, shape.best)
         snn = choose_snn(search, shape.best, ann.best)
-        ann = replace(ann, best=snn.best.source or ann.best)
-        yield (fit := replace(fit, ann=ann, snn=snn))
-    if task.with_rival and snn is not None:
-        progress.begin("Searching for the cheapest MLP that ties", 0.6, 2)
-        smaller = smaller_shapes(trainer, shape.best.shape)
-        rival = choose_rival(search, snn.best, [*shape.tried, *ann.tried], smaller)
-        linear = linear_kl(rows[split.kept], rows[split.held], search.validation)
-        yield (fit := replace(fit, rival=rival, linear_kl=linear))
-    if not recipe.refit:
-        return
-    if (
-        task.with_rival
-        and split.by is None
-        and (copies := find_near_copies(rows.levels)) is not None
-    ):
-        progress.begin("Scoring again with near-copies held out whole", 0.65)
-        yield (fit := replace(fit, without_near_copies=_fit_apart(task, shape.best.shape, copies)))
+        yield (fit := replace(fit, ann=replace(ann, best=snn.best.source or ann.best), snn=snn))
+        if task.with_rival:
+            progress.begin("Searching for the cheapest MLP that ties", 0.6, 2)
+            smaller = smaller_shapes(trainer, shape.best.shape)
+            rival = choose_rival(search, snn.best, [*shape.tried, *ann.tried], smaller)
+            linear = linear_kl(rows[split.kept], rows[split.held], search.validation)
+            yield (fit := replace(fit, rival=rival, linear_kl=linear))
 
-    progress.begin("Preparing to train on all rows", 0.75)
-    training_set = final_training_set(trainer, teacher, rows)
-    progress.begin("Training on all rows", 1.0, 1 + bool(snn) + bool(rival))
-    final = Models(final_ann := refit_ann(trainer, ann.best, training_set, 1, 0.45))
-    if snn is not None:
-        price = search.price(shape.best.risk)
-        final = replace(final, snn=refit_snn(trainer, snn.best, final_ann, training_set, price))
-    yield replace(fit, refitted=final)
-    if rival is not None:
-        mlp = refit_rival(trainer, rival.best, ann.best, final_ann, training_set)
-        yield replace(fit, refitted=replace(final, mlp=mlp))
+    if recipe.refit:
+        copies = find_near_copies(rows.levels) if task.with_rival and split.by is None else None
+        if copies is not None:
+            progress.begin("Scoring again with near-copies held out whole", 0.65)
+            apart = _fit_apart(task, shape.best.shape, copies)
+            yield (fit := replace(fit, without_near_copies=apart))
+        for models in _train_on_all_rows(fit, shape, rows, search.price(shape.best.risk)):
+            yield replace(fit, refitted=models)
+
+
+def _train_on_all_rows(fit: Fit, shape: Choice, rows: Rows, price: float) -> Iterator[Models]:
+    trainer, chosen = fit.trainer, (fit.ann or shape).best
+    trainer.progress.begin("Preparing to train on all rows", 0.75)
+    training_set = final_training_set(trainer, fit.teacher, rows)
+    trainer.progress.begin("Training on all rows", 1.0, 1 + bool(fit.snn) + bool(fit.rival))
+    ann = refit_ann(trainer, chosen, training_set, 1, 0.45)
+    snn = refit_snn(trainer, fit.snn.best, ann, training_set, price) if fit.snn else None
+    yield Models(ann, snn)
+    if fit.rival:
+        yield Models(ann, snn, refit_rival(trainer, fit.rival.best, chosen, ann, training_set))
 
 
 def finished_models(fit: Fit, task: Task) -> tuple[Models, Models]:
@@ -135,10 +133,8 @@ def _fit_apart(task: Task, shape: Shape, groups: np.ndarray) -> Fit:
         is_teacher_quick=True,
         time_budget=task.recipe.time_budget and task.recipe.time_budget / 5,
     )
-    *_, fit = run_stages(
-        replace(task, recipe=recipe, groups=groups, with_rival=False), Progress(None)
-    )
-    return fit
+    grouped = replace(task, recipe=recipe, groups=groups, with_rival=False)
+    return list(run_stages(grouped, Progress(None)))[-1]
 
 
 def _encode(task: Task, split: Split) -> Rows:

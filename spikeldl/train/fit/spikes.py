@@ -55,9 +55,9 @@ def choose_snn(search: Search, plain: Candidate, ann: Candidate) -> Choice:
     for growth in _STAGES:
         tried.append(tuned(tried[-1], growth * _penalty(search, plain)))
         has_paid = search.cheapest_that_ties(tried) is tried[-1]
-        if not (has_paid and _is_within(search, tried[-1], reference)) or trainer.clock.is_past(
-            0.55
-        ):
+        if trainer.clock.is_past(0.55) or not has_paid:
+            break
+        if not _is_within(search, tried[-1], reference):
             break
     if not any(_is_within(search, each, reference) for each in tried):
         finest = trainer.convert(plain.network, trainer.recipe.steps[-1])
@@ -117,10 +117,8 @@ def tune(
 
 
 def _penalty(search: Search, plain: Candidate) -> float:
-    recipe, prices = (
-        search.trainer.recipe,
-        min(plain.hidden_weights / _WEIGHTS_A_PRICE, _MOST_PRICES),
-    )
+    recipe = search.trainer.recipe
+    prices = min(plain.hidden_weights / _WEIGHTS_A_PRICE, _MOST_PRICES)
     # Near the optimum the L1 term of Eq. 5 changes about twice as fast as KL does.
     return prices * search.price(plain.risk) * (recipe.loss_weight + 2 * recipe.l1_weight)
 
