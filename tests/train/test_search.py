@@ -94,6 +94,13 @@ def test_the_rival_is_the_cheapest_rung_that_ties(easy):
     assert not choose_rival(search, snn, [search.train(LADDER[2])], LADDER[:2]).is_met
 
 
+def test_the_rival_of_the_papers_preset_is_trained_as_auto_would():
+    model = SpikingLDL(preset="paper", epochs=20).fit_with_baseline(X, D)
+    costs = model.summary_["models"]
+    assert 10 * costs["mlp"]["weights_read"] < costs["ann"]["weights_read"]
+    assert metrics.kl(D_NEW, simulate(model.mlp_network_, X_NEW)) < 0.2 * MEAN_KL
+
+
 def test_a_larger_accuracy_budget_buys_fewer_spikes():
     settings = QUICK | {"width": 64, "depth": 4, "n_steps": 15}
     tight, loose = (SpikingLDL(**settings, accuracy_budget=b).fit(X, D) for b in (0, 10))

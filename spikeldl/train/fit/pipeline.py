@@ -75,8 +75,9 @@ def run_stages(task: Task, progress: Progress) -> Iterator[Fit]:
         yield (fit := replace(fit, ann=replace(ann, best=snn.best.source or ann.best), snn=snn))
         if task.with_rival:
             progress.begin("Searching for the cheapest MLP that ties", 0.6, 2)
-            smaller = smaller_shapes(trainer, shape.best.shape)
-            rival = choose_rival(search, snn.best, [*shape.tried, *ann.tried], smaller)
+            mlps = _search_for_rival(task, rows, split, search)
+            smaller = smaller_shapes(mlps.trainer, shape.best.shape)
+            rival = choose_rival(mlps, snn.best, [*shape.tried, *ann.tried], smaller)
             linear = linear_kl(rows[split.kept], rows[split.held], search.validation)
             yield (fit := replace(fit, rival=rival, linear_kl=linear))
 
@@ -120,6 +121,18 @@ def finished_models(fit: Fit, task: Task) -> tuple[Models, Models]:
     final = finished(final.ann, final.snn, final.mlp) if final.ann else holdout
     pairs = zip(vars(final).values(), vars(holdout).values(), strict=True)
     return holdout, Models(*(a and calibrate(a, b, task, fit.split, fit.teacher) for a, b in pairs))
+
+
+def _search_for_rival(task: Task, rows: Rows, split: Split, search: Search) -> Search:
+    """Return `search`, or `auto`'s where the paper's recipe would leave small MLPs half trained."""
+    if task.rival_recipe is None:
+        return search
+    task = replace(task, recipe=task.rival_recipe)
+    trainer = replace(search.trainer, recipe=task.recipe, start=None, progress=Progress(None))
+    teacher = _choose_teacher(task, rows, split, trainer)
+    return replace(
+        _prepare_search(task, rows, split, trainer, teacher), validation=search.validation
+    )
 
 
 def _fit_apart(task: Task, shape: Shape, groups: np.ndarray) -> Fit:

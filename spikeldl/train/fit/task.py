@@ -34,6 +34,7 @@ class Task:
     start: Network | None = None
     teacher: ForeignModel | None = None
     device: torch.device | str = "cpu"
+    rival_recipe: Recipe | None = None  # Where `recipe` would not train a small MLP well.
 
 
 def make_task(
@@ -72,12 +73,26 @@ def make_task(
         teacher = ForeignModel(settings["teacher"], X.shape[1], schema.label_names)
         settings["distil"] = True
     recipe = make_recipe(settings, n_labelled, X.shape[1], D.shape[1])
+    rival_recipe = None
+    if settings["preset"] == "paper":
+        kept = {name: settings[name] for name in ("epochs", "time_budget")}
+        rival_recipe = make_recipe(kept, n_labelled, X.shape[1], D.shape[1])
     if groups is not None:
         groups = np.unique(_one_for_each_row(groups, len(X), "groups"), return_inverse=True)[1]
     if times is not None:
         times = np.unique(_one_for_each_row(times, len(X), "times"), return_inverse=True)[1]
     return Task(
-        X, D, weights, schema, recipe, groups, times, start=start, teacher=teacher, device=device
+        X,
+        D,
+        weights,
+        schema,
+        recipe,
+        groups,
+        times,
+        start=start,
+        teacher=teacher,
+        device=device,
+        rival_recipe=rival_recipe,
     )
 
 
