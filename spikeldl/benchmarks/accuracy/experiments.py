@@ -99,7 +99,7 @@ EXPERIMENTS = {
             _ANN,
             *_sweep(f"{_ANN},loss_weight", (0.001, 0.005, 0.05, 0.1)),  # The preset's is 0.01.
             *_sweep(f"{_ANN},perceptual_weight", (0, 0.001, 0.005, 0.01, 0.05, 0.1)),
-            *_sweep(f"{_ANN},prior_weight", (0.001, 0.005, 0.02, 0.08)),
+            *_sweep(f"{_ANN},prior_weight", (0, 0.001, 0.005, 0.02, 0.08)),
         )
     ),
     "idr-modes": _idr(  # Untuned, as in the paper: tuning would hide the mode.
