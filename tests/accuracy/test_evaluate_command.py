@@ -73,7 +73,7 @@ def test_an_experiment_runs_on_the_users_data(toy_file, capsys):
         (["--method", "mean", "--folds", "500"], "too few"),
         (["--method", "mean", "--first", "11"], "--first is 11"),
         (["--method", "mean", "--seed", "-1"], "--seed"),
-        (["--method", "mean", "--epochs", "3"], "snn, ann, mlp only"),
+        (["--method", "mean", "--epochs", "3"], "snn, ann, converted, mlp only"),
         (["--metrics", "kld"], "Did you mean kl"),
         (["--out", "table.pdf"], "suffix"),
         (["--experiment", "table-8"], "s-ldl-ordered"),

@@ -13,7 +13,7 @@ from spikeldl import metrics
 from spikeldl.benchmarks.accuracy import sweep
 from spikeldl.benchmarks.accuracy.contenders import Hiding, make_contender
 from spikeldl.benchmarks.accuracy.experiments import EXPERIMENTS
-from spikeldl.benchmarks.accuracy.folds import Splits, hide_labels
+from spikeldl.benchmarks.accuracy.folds import Splits, group_by_fit, hide_labels, plan_folds
 from spikeldl.benchmarks.accuracy.store import read_fold, source_digest
 from spikeldl.benchmarks.accuracy.summary import choose_rivals, summarise
 from spikeldl.benchmarks.accuracy.sweep import evaluate
@@ -76,11 +76,10 @@ def test_the_papers_ann_is_the_same_without_spikes_and_serves_every_conversion(f
     assert fine < min(coarse, clipped) / 3
 
 
-def test_methods_that_see_other_labels_or_seeds_share_no_fit(fitted):
-    methods = (
-        "extra-trees:n_estimators=2" + s for s in ("", ",missing_rows=.5", ",random_state=0")
-    )
-    assert len(set(np.ravel(kl_folds(*methods, splits=Splits(3, 1, seed=1))))) == len(fitted) == 3
+def test_only_methods_with_the_same_labels_seed_and_settings_share_a_fit():
+    methods = ("snn", "ann", "snn:missing_rows=.5", "snn:random_state=0", "snn:mode=max", "mlp")
+    folds = [fold for m in methods for fold in plan_folds(TOY, make_contender(m), Splits(2))]
+    assert [len(group) for group in group_by_fit(folds)] == [2, 2, *[1] * 8]
 
 
 def test_groups_are_held_out_whole_and_few_groups_make_few_folds():

@@ -94,7 +94,9 @@ def group_by_fit(folds: Sequence[Fold]) -> list[list[Fold]]:
     digest = cache(joblib.hash)
     for fold in folds:
         contender = fold.contender
-        method = digest(contender.estimator), contender.hiding, contender.fixed_seed
+        # Only exported methods have a step after the fit, and others may not be hashable.
+        fit = digest(contender.estimator) if contender.name in EXPORTED else contender
+        method = fit, contender.hiding, contender.fixed_seed
         split = id(fold.dataset), fold.n_folds, fold.index, fold.seed
         groups.setdefault((method, split), []).append(fold)
     return list(groups.values())
@@ -158,7 +160,7 @@ def _cross_validate(folds: Sequence[Fold], estimator: BaseEstimator) -> _Answers
     if is_exported:
         answers = [predict_through_file(c, estimator, X[training], X[test]) for c in contenders]
     else:
-        answers = [estimator.predict(X[test])] * len(folds)
+        answers = [estimator.predict(X[test])]
     return D[test], answers, fit_cpu_s
 
 
@@ -169,7 +171,7 @@ def _recover(folds: Sequence[Fold], estimator: BaseEstimator) -> _Answers:
     X = PlainFeatures.fit(X, fold.dataset.schema).transform(X)
     start = time.process_time()
     recovered = estimator.fit_transform(X, to_logical(D))
-    return D, [recovered] * len(folds), time.process_time() - start
+    return D, [recovered], time.process_time() - start
 
 
 @contextmanager
