@@ -72,9 +72,12 @@ def test_odd_labels_are_covered_and_too_few_rows_give_no_interval():
 )
 def test_a_fit_covers_new_rows(model, facts):
     X, _, D = votes(450, seed=0)
-    found = judge_intervals(model.fit(X, D, **facts), X_NEW, D_NEW)
-    # The fewest calibration rows here are 45, which leave a standard error of 0.025.
-    assert 0.85 < found["coverage"] < 0.96
+    coverages = []
+    for seed in range(3):
+        model.set_params(random_state=seed).fit(X, D, **facts)
+        coverages.append((found := judge_intervals(model, X_NEW, D_NEW))["coverage"])
+    # The fewest calibration rows here are 45, which leave one fit a standard error of 0.025.
+    assert 0.85 < np.mean(coverages) < 0.96
     if facts:
         assert len(model.calibration_[0]) == len(X)
         assert found["width"] < found["constant_width"] and found["row_correlation"] > 0.1
