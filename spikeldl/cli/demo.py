@@ -6,6 +6,8 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from spikeldl.benchmarks.bench import bench
 from spikeldl.benchmarks.report import write_report
 from spikeldl.benchmarks.report.headline import headlines, remarks
@@ -19,6 +21,8 @@ from spikeldl.errors import SettingError
 logger = logging.getLogger(__name__)
 
 _FOLDER = "spikeldl-demo"
+# Half the default, on one thread, so that the whole demo takes under a minute of CPU time.
+_EPOCHS = 50
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +44,8 @@ def run(args: argparse.Namespace) -> None:
     )
     dataset = demo_dataset()
     write_dataset(data, dataset)
-    summary = train_run(dataset, trained, random_state=0, progress=True)
+    with threadpool_limits(1):
+        summary = train_run(dataset, trained, random_state=0, progress=True, epochs=_EPOCHS)
     print(describe_run(summary, trained), end="\n\n", flush=True)
 
     logger.info("2/3 Timing the SNN against its rival. To measure energy, use `spikeldl bench`.")

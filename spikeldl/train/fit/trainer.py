@@ -24,7 +24,7 @@ from spikeldl.train.model.lookup import Coordinates, Lookup, label_graph
 from spikeldl.train.model.objective import Objective, mixup, with_matrix
 from spikeldl.train.model.trunk import Trunk
 from spikeldl.train.optim.clock import Clock
-from spikeldl.train.optim.loop import Plan, fast_products, train
+from spikeldl.train.optim.loop import Plan, fast_products, threads_for, train
 from spikeldl.train.optim.progress import Progress
 from spikeldl.train.recipe import VISIBLE_SHARE, Recipe
 from spikeldl.train.shapes import Shape
@@ -145,7 +145,7 @@ class Trainer:
         plan = replace(self._plan(width, tuning), epochs=max(1, round(epochs)))
         n_rows = max(1, round(training_set.epoch_rows * epochs / plan.epochs))
         try:
-            with fast_products():
+            with fast_products(), threads_for(model.trunk):
                 head = model.head
                 has_coordinates = isinstance(head, AttentionHead) and isinstance(
                     head.lookup, Lookup

@@ -16,6 +16,7 @@ from spikeldl.train.optim.soap import Soap
 State = dict[str, Tensor]
 
 _WARM_UP_SHARE = 0.1
+_THREADED_WEIGHTS = 300_000
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,18 @@ def fast_products() -> Iterator[None]:
         yield
     finally:
         torch.set_float32_matmul_precision(before)
+
+
+@contextmanager
+def threads_for(model: nn.Module) -> Iterator[None]:
+    """Use one thread for a small model. More would spend their time waiting for each other."""
+    before = torch.get_num_threads()
+    is_small = sum(parameter.numel() for parameter in model.parameters()) < _THREADED_WEIGHTS
+    torch.set_num_threads(1 if is_small else before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def train(

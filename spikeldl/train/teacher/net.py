@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from spikeldl.train.model.conditioning import fit_conditioner
 from spikeldl.train.model.head import LinearHead
 from spikeldl.train.model.trunk import Trunk
-from spikeldl.train.optim.loop import Plan, fast_products, train
+from spikeldl.train.optim.loop import Plan, fast_products, threads_for, train
 from spikeldl.train.teacher.examples import Examples, Member
 
 _WIDTHS = (128,) * 8
@@ -41,7 +41,7 @@ def fit_net(examples: Examples, deadline: float | None = None) -> Member:
 
     n_seen = min(_MOST_ROWS_SEEN, _MOST_CELLS_SEEN // len(mean))
     plan = replace(_PLAN, epochs=min(_PLAN.epochs, max(6, n_seen // len(real))))
-    with fast_products():
+    with fast_products(), threads_for(trunk):
         modules, matrices = nn.ModuleList([trunk, head]), [*trunk.weights, head.weight]
         train(modules, batch_loss, len(real), plan, deadline=deadline, preconditioned=matrices)
 
