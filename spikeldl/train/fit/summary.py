@@ -17,6 +17,8 @@ from spikeldl.train.model.encoding import describe
 _ACTIVITY_ROWS = 512
 # A model must cut the training mean's KL by this share, and beyond chance, to count as better.
 _LEAST_GAIN = 0.01
+# A difference that four decimals hardly show.
+_UNSEEN_KL = 2e-4
 
 
 def summarise(fit: Fit, holdout: Models, final: Models) -> dict[str, Any]:
@@ -61,8 +63,7 @@ def summarise(fit: Fit, holdout: Models, final: Models) -> dict[str, Any]:
         "shape_reason": fit.shape.reason if fit.shape else "the best so far",
         "scores": scores,
         "beats_mean": scores[main]["kl"] < (1 - _LEAST_GAIN) * scores["mean"]["kl"] and is_clear,
-        "within_budget": fit.snn is None or fit.snn.is_met,
-        "dense_kl": fit.shape and validation.kl(simulate(fit.shape.best.network, validation.X)),
+        **_against_dense(fit, np.asarray(answers[main])),
         "models": {name: _cost(net, rows) for name, net in vars(final).items() if net},
         "refitted": fit.refitted.ann is not None,
         "duration_s": trainer.clock.elapsed_s,
@@ -85,6 +86,18 @@ def score(validation: Validation, Q: np.ndarray, schema: Schema) -> dict[str, fl
     scores = metrics.score(D[complete], Q[complete], schema) if complete.any() else {}
     finite = {name: value for name, value in scores.items() if math.isfinite(value)}
     return finite | {"kl": validation.kl(Q)}
+
+
+def _against_dense(fit: Fit, Q: np.ndarray) -> dict[str, Any]:
+    """Compare the answers `Q` with those of the same shape without spikes."""
+    if fit.shape is None or fit.snn is None:
+        return {"within_budget": True, "dense_kl": None}
+    dense = simulate(fit.shape.best.network, fit.validation.X)
+    dense_kl = fit.validation.kl(dense)
+    # The search allows more where next to no KL is left, but the user is told all the same.
+    allowed = fit.trainer.recipe.accuracy_budget * dense_kl + _UNSEEN_KL
+    is_behind = fit.validation.is_clearly_worse(Q, dense, allowed)
+    return {"within_budget": fit.snn.is_met and not is_behind, "dense_kl": dense_kl}
 
 
 def _linear(fit: Fit) -> dict[str, Any]:
