@@ -193,8 +193,8 @@ def _text_columns(values: np.ndarray, places: Places) -> dict[int, tuple[str, ..
         if _is_textual(column) and not holds_numbers(cells := as_texts(column)):
             if (names := find_categories(cells)) is None:
                 raise DataError(
-                    f"{places.at(column=at)} is text whose values are too many, or repeat too "
-                    "little, to be a category. Leave it out."
+                    f"{places.at(column=at)} is text whose values are all the same, too many, or "
+                    "repeat too little, to be a category. Leave it out."
                 )
             categories[at] = names
     return categories

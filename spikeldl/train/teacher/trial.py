@@ -145,6 +145,8 @@ def fit_members(examples: Examples, wanted: Wanted, deadline: float | None) -> d
 
 def _may_join(variants: Tensor, D: Tensor, standing: Standing) -> bool:
     """Return whether a member with no weight so far is near enough to earn some in later folds."""
+    if len(D) < 2:
+        return True
     one_mistake = _SURE_KL * float(D.nan_to_num().var(0).sum()) / len(D)
     allowed = standing.kl * (1 + _BEHIND / len(D) ** 0.5) + one_mistake
     return min(_kl(D, Q) for Q in variants) <= allowed
