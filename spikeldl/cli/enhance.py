@@ -5,10 +5,9 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from spikeldl.cli.data_options import add_data_options, load_data
 from spikeldl.data import write_dataset, write_table
+from spikeldl.data.checks import has_labels
 from spikeldl.data.plain import PlainFeatures
 from spikeldl.data.public import locate
 from spikeldl.data.writing import check_output
@@ -44,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     enhancer = make_method(name, **{"random_state": args.seed} | settings)
     dataset = load_data(args.data, args)
 
-    labelled = ~np.isnan(dataset.D).all(axis=1)
+    labelled = has_labels(dataset.D)
     Y = to_logical(dataset.D) if args.binarise else from_shares(dataset.D, args.data)
     D = dataset.D.copy()
     X = PlainFeatures.fit(dataset.X, dataset.schema).transform(dataset.X)

@@ -226,6 +226,11 @@ def _check_variation(values: np.ndarray, X: np.ndarray, places: Places) -> None:
         logger.warning(message)
 
 
+def has_labels(D: np.ndarray) -> np.ndarray:
+    """Return which rows have at least one observed label."""
+    return ~np.isnan(D).all(axis=1)
+
+
 def check_rows(X: np.ndarray, D: np.ndarray, n_labelled: int) -> None:
     """Refuse features and labels that do not pair up, or are too few for an inner split."""
     if len(X) != len(D):

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from spikeldl import metrics
 from spikeldl.benchmarks.accuracy.contenders import EXPORTED, Hiding, MethodSpec
 from spikeldl.data import Dataset
+from spikeldl.data.checks import has_labels
 from spikeldl.data.plain import PlainFeatures
 from spikeldl.data.splits import assign_folds
 from spikeldl.errors import DataError, SettingError, SpikeLDLError
@@ -129,7 +130,7 @@ def hide_labels(
     D[rng.permutation(len(D))[: round(hiding.missing_rows * len(D))]] = np.nan
     if hiding.missing_cells:
         D.flat[rng.permutation(D.size)[: round(hiding.missing_cells * D.size)]] = np.nan
-    kept = ~np.isnan(D).all(axis=1) if hiding.drop_unlabelled else slice(None)
+    kept = has_labels(D) if hiding.drop_unlabelled else slice(None)
     return X[kept], D[kept]
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 
 from spikeldl.errors import SettingError
@@ -39,7 +38,7 @@ def candidate_shapes(trainer: Trainer) -> list[Shape]:
 
 def smaller_shapes(trainer: Trainer, own: Shape) -> list[Shape]:
     """Return the plain shapes of the ladder that cost less than `own`, for the SNN's rival."""
-    n_inputs, ladder = _n_active_inputs(trainer), (_fitted(trainer, each) for each in LADDER)
+    n_inputs, ladder = trainer.rows.n_active_inputs, (_fitted(trainer, each) for each in LADDER)
     smaller = (each for each in ladder if each.n_weights(n_inputs) < own.n_weights(n_inputs))
     return list(dict.fromkeys(smaller))
 
@@ -61,17 +60,13 @@ def _fitted(trainer: Trainer, shape: Shape) -> Shape:
         return shape
     if trainer.recipe.views:
         return replace(shape, projection=0)
-    return projected_if_cheaper(shape, _n_active_inputs(trainer))
-
-
-def _n_active_inputs(trainer: Trainer) -> float:
-    return np.count_nonzero(trainer.rows.levels) / len(trainer.rows)
+    return projected_if_cheaper(shape, trainer.rows.n_active_inputs)
 
 
 def _size_kb(trainer: Trainer, shape: Shape) -> float:
     rows, n_steps = trainer.rows, trainer.recipe.steps[-1]
     with torch.random.fork_rng(devices=[]):
         ann = trainer.new_model(shape).fold(rows.schema, torch.from_numpy(rows.levels))
-    snn, first = trainer.convert(ann, n_steps), _n_active_inputs(trainer) / rows.levels.shape[1]
+    snn, first = trainer.convert(ann, n_steps), trainer.rows.n_active_inputs / rows.levels.shape[1]
     densities = ((first, *[share] * shape.depth) for share in _FIRING_SHARES)
     return max(compiled_kb(replace(snn, densities=each)) for each in densities)

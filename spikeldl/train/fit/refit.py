@@ -46,9 +46,8 @@ def refit_ann(
         # Where the trial stopped early, more epochs would only overfit.
         epochs = chosen.epochs if chosen.epochs < 0.7 * epochs else epochs
     penalty, deadline = chosen.activity_penalty, trainer.clock.part(time_share)
-    return trainer.train(model, training_set, epochs, activity_penalty=penalty, deadline=deadline)[
-        0
-    ]
+    ann, _ = trainer.train(model, training_set, epochs, activity_penalty=penalty, deadline=deadline)
+    return ann
 
 
 def refit_rival(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from spikeldl.data.checks import has_labels
 from spikeldl.data.splits import assign_folds
 from spikeldl.network import Encoding
 from spikeldl.schema import Schema
@@ -29,7 +30,12 @@ class Rows:
 
     @property
     def is_labelled(self) -> np.ndarray:
-        return ~np.isnan(self.D).all(axis=1)
+        return has_labels(self.D)
+
+    @property
+    def n_active_inputs(self) -> float:
+        """Return how many inputs of the average row are not zero."""
+        return np.count_nonzero(self.levels) / len(self)
 
     @property
     def emphasis(self) -> np.ndarray:
@@ -61,7 +67,7 @@ def hold_out(
     D: np.ndarray, n_folds: int, groups: np.ndarray | None = None, times: np.ndarray | None = None
 ) -> Split:
     """Deal the labelled rows into folds. Groups and stretches of time stay whole."""
-    labelled = np.flatnonzero(~np.isnan(D).all(axis=1))
+    labelled = np.flatnonzero(has_labels(D))
     known = {"group": groups, "time": times}
     by = next((k for k, v in known.items() if v is not None and np.ptp(v[labelled]) > 0), None)
     n_folds = min(n_folds, len(labelled) // 2)

@@ -102,7 +102,7 @@ def _against_dense(fit: Fit, Q: np.ndarray) -> dict[str, Any]:
 
 def _linear(fit: Fit) -> dict[str, Any]:
     rows = fit.trainer.rows
-    n_weights = round(np.count_nonzero(rows.levels) / len(rows) * rows.D.shape[1])
+    n_weights = round(rows.n_active_inputs * rows.D.shape[1])
     shape = {"widths": [], "projection": None, "n_steps": None, "weights_read": n_weights}
     return {"stage": "linear", "kl": fit.linear_kl, "chosen": False, **shape}
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from spikeldl.data import training_data
-from spikeldl.data.checks import check_rows
+from spikeldl.data.checks import check_rows, has_labels
 from spikeldl.errors import DataError, SettingError
 from spikeldl.network import Network
 from spikeldl.runtime.foreign import ForeignModel
@@ -59,7 +59,7 @@ def make_task(
     weights = _weights(sample_weight, len(D))
     if not weights.all():
         D = np.where(weights[:, None] > 0, D, np.float32("nan"))
-    is_labelled = ~np.isnan(D).all(axis=1)
+    is_labelled = has_labels(D)
     check_rows(X, D, n_labelled := int(is_labelled.sum()))
     if settings["balance"]:
         mass = np.nan_to_num(D)

@@ -147,14 +147,7 @@ class Trainer:
         try:
             with fast_products(), threads_for(model.trunk):
                 head = model.head
-                has_coordinates = isinstance(head, AttentionHead) and isinstance(
-                    head.lookup, Lookup
-                )
-                if (
-                    isinstance(head, AttentionHead)
-                    and has_coordinates
-                    and recipe.freeze_coordinates
-                ):
+                if isinstance(head, AttentionHead) and head.is_moving and recipe.freeze_coordinates:
                     warm_up = Plan(1, recipe.batch_size, min(plan.learning_rate, _WARM_UP_RATE))
                     n_early = min(n_rows, _WARM_UP_UPDATES * recipe.batch_size)
                     train(modules, batch_loss, n_early, warm_up, deadline=deadline)

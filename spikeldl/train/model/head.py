@@ -86,6 +86,11 @@ class AttentionHead(nn.Module):
             unfolded.offsets.copy_(torch.tensor(head.readout.bias) - reached)
         return unfolded
 
+    @property
+    def is_moving(self) -> bool:
+        """Return whether the coordinates are still learnt."""
+        return not isinstance(self.lookup, FrozenLookup)
+
     def freeze(self) -> None:
         """Fix the coordinates. From now on only the values that they look up are learnt."""
         self.lookup = FrozenLookup(*(part.detach() for part in self.lookup()))

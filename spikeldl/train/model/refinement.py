@@ -7,6 +7,7 @@ that differ share a few levels. The remedy is the same too, an input that spans 
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
+from spikeldl.data.checks import has_labels
 from spikeldl.network import Encoding
 from spikeldl.schema import Schema
 from spikeldl.train.model.encoding import fit_input, to_levels, with_inputs
@@ -58,7 +59,7 @@ def rarity(D: np.ndarray) -> np.ndarray:
 
 def _sample(D: np.ndarray, n_rows: int) -> np.ndarray:
     """Return up to `n_rows` labelled rows, those of rare labels first."""
-    labelled = np.flatnonzero(~np.isnan(D).all(axis=1))
+    labelled = np.flatnonzero(has_labels(D))
     keys = np.random.default_rng(0).random(len(labelled)) / rarity(D[labelled])
     return labelled[np.argsort(keys)[:n_rows]]
 
